@@ -1,0 +1,30 @@
+"""Tighten a detector's boxes. Importing this package is light and never imports MMDetection."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from optibox_mm.errors import InputError
+
+if TYPE_CHECKING:
+    from optibox_mm.refiner.api import Refiner
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Refiner", "config"]
+
+
+def config(name: str) -> str:
+    """Return the path of a shipped config, such as ``'edge_refine/edge-refine_cpu.py'``, for use as ``_base_``."""
+    package = Path(__file__).resolve().parent
+    # A wheel holds the configs inside the package; a checkout holds them beside it.
+    root = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    if not (root / name).is_file():
+        shipped = ", ".join(sorted(path.relative_to(root).as_posix() for path in root.glob("[!_]*/*.py")))
+        raise InputError(f"no shipped config is named {name!r}; there are: {shipped}")
+    return str(root / name)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Refiner":
+        return import_module("optibox_mm.refiner.api").Refiner
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

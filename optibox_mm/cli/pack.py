@@ -1,0 +1,12 @@
+"""``optibox pack``"""
+
+from argparse import Namespace
+from importlib import import_module
+
+
+def run(options: Namespace) -> None:
+    import_module("optibox_mm.plugin")
+    from optibox_mm.engine.packing import pack_checkpoint
+
+    pack_checkpoint(options.checkpoint, options.folder, half=options.half)
+    print(f"Wrote {options.folder}")

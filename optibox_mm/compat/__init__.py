@@ -1,0 +1,17 @@
+"""What MMDetection 3.3 needs on today's libraries, one file per cause. Each fix acts only where its cause is."""
+
+from functools import cache
+from importlib.util import find_spec
+
+from optibox_mm.errors import MissingExtraError
+
+
+@cache
+def apply() -> None:
+    """Apply every fix, once. Call it before importing ``mmdet.models`` or ``mmdet.apis``."""
+    if missing := [name for name in ("mmengine", "mmcv", "mmdet") if find_spec(name) is None]:
+        raise MissingExtraError(f'this needs {", ".join(missing)}: in the optibox_mm folder, run pip install ".[mm]"')
+    from optibox_mm.compat import checkpoints, mmcv_ops
+
+    mmcv_ops.apply()
+    checkpoints.apply()

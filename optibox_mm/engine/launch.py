@@ -1,0 +1,65 @@
+"""The command lines of tools/train.py and tools/test.py, with MMDetection's usual flags."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from mmengine.config import Config, DictAction
+from mmengine.runner import Runner
+
+
+def train(arguments: Sequence[str] | None = None) -> None:
+    parser = _parser("Train a model.")
+    parser.add_argument(
+        "--resume", nargs="?", const="auto", help="continue from a checkpoint; by default the work folder's latest"
+    )
+    parser.add_argument("--auto-scale-lr", action="store_true", help="scale the learning rate with the batch size")
+    options = parser.parse_args(arguments)
+    config = _read_config(options)
+    if options.amp:
+        config.merge_from_dict({"optim_wrapper": _mixed_precision()})
+    if options.auto_scale_lr:
+        config.merge_from_dict({"auto_scale_lr.enable": True})
+    if options.resume:
+        config.resume, config.load_from = True, None if options.resume == "auto" else options.resume
+    Runner.from_cfg(config).train()
+
+
+def test(arguments: Sequence[str] | None = None) -> dict[str, float]:
+    parser = _parser("Test a model.")
+    parser.add_argument("checkpoint", nargs="?", help="leave it out if the config names its own weights")
+    options = parser.parse_args(arguments)
+    config = _read_config(options)
+    if options.amp:
+        config.merge_from_dict({"test_cfg.fp16": True})
+    config.resume, config.load_from = False, options.checkpoint or config.get("load_from")
+    return Runner.from_cfg(config).test()
+
+
+def _parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("config", help="a config file")
+    parser.add_argument("--work-dir", help="where logs and checkpoints go; by default work_dirs/CONFIG_NAME")
+    parser.add_argument("--amp", action="store_true", help="use mixed precision")
+    parser.add_argument("--cfg-options", nargs="+", action=DictAction, default={}, help="overrides, as key=value")
+    parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
+    parser.add_argument("--local-rank", "--local_rank", default="0", help="set by torch.distributed.launch")
+    return parser
+
+
+def _read_config(options: argparse.Namespace) -> Config:
+    os.environ.setdefault("LOCAL_RANK", options.local_rank)
+    config = Config.fromfile(options.config)
+    config.merge_from_dict(options.cfg_options)
+    config.launcher = options.launcher
+    config.work_dir = options.work_dir or config.get("work_dir") or str(Path("work_dirs", Path(options.config).stem))
+    return config
+
+
+def _mixed_precision() -> dict[str, object]:
+    if not torch.cuda.is_available():
+        # mmengine's mixed-precision optimiser refuses to run on a processor.
+        raise SystemExit("--amp needs a GPU for training")
+    return {"type": "AmpOptimWrapper", "loss_scale": "dynamic"}

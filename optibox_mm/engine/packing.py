@@ -1,0 +1,30 @@
+"""From a training checkpoint to a refiner folder."""
+
+import json
+import pickle
+from pathlib import Path
+
+import torch
+
+from optibox_mm.errors import InputError
+from optibox_mm.refiner.folder import save_folder
+
+# Where torch keeps what `RefineHead.get_extra_state` returns.
+DESCRIPTION_KEY = "_extra_state"
+
+
+def pack_checkpoint(checkpoint: Path, folder: Path, *, half: bool = False) -> None:
+    """Write the checkpoint's refine head as a new refiner folder."""
+    try:
+        content = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        weights = dict(content.get("state_dict", content))
+    except (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, AttributeError, LookupError) as error:
+        raise InputError(f"{checkpoint} is not a checkpoint that can be loaded safely") from error
+    owners = [key.removesuffix(DESCRIPTION_KEY) for key in weights if key.endswith(DESCRIPTION_KEY)]
+    heads = [owner for owner in owners if any(key.startswith(f"{owner}network.") for key in weights)]
+    if len(heads) != 1:
+        raise InputError(f"{checkpoint} must hold one refine head, and holds {len(heads)}")
+    description = json.loads(weights[heads[0] + DESCRIPTION_KEY].numpy().tobytes())
+    prefix = f"{heads[0]}network."
+    own = {key.removeprefix(prefix): weight for key, weight in weights.items() if key.startswith(prefix)}
+    save_folder(folder, description, own, half=half)

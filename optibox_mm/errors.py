@@ -1,0 +1,25 @@
+"""The errors and notices that are meant for users; the command prints each as one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """Something that the caller supplied cannot be used."""
+
+
+class MissingExtraError(ImportError):
+    """A feature needs the ``mm`` extra."""
+
+
+class Notice(UserWarning):
+    """The input was used, but not quite as given."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put ``place``, such as a file and line, in front of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error.__cause__

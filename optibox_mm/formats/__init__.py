@@ -1,0 +1,1 @@
+"""One file per format. Nothing here knows of models."""

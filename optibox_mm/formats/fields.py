@@ -1,0 +1,57 @@
+"""The values that every format holds, and their checks."""
+
+import reprlib
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+from optibox_mm.errors import InputError
+
+Box = tuple[float, float, float, float]
+# Far beyond any image; float32 arithmetic on larger values would overflow or lose whole pixels.
+MAX_COORDINATE = 1e7
+
+
+class Region(NamedTuple):
+    """An annotated phrase: one pixel xyxy box for each object that it names."""
+
+    image: str
+    phrase: str | None
+    members: tuple[Box, ...]
+
+    @property
+    def box(self) -> Box:
+        """The smallest box around all the members."""
+        x1, y1, x2, y2 = zip(*self.members, strict=True)
+        return min(x1), min(y1), max(x2), max(y2)
+
+
+def checked_numbers(value: Any, name: str = "box") -> Box:
+    """Return ``value`` as four finite floats."""
+    if not (
+        isinstance(value, Sequence)
+        and len(value) == 4
+        and all(isinstance(number, Real) and not isinstance(number, bool) for number in value)
+    ):
+        raise InputError(f"{name} must be four numbers, not {reprlib.repr(value)}")
+    if not all(abs(number) <= MAX_COORDINATE for number in value):
+        raise InputError(f"{name} {reprlib.repr(value)} must be finite and within ±{MAX_COORDINATE:,.0f}")
+    return float(value[0]), float(value[1]), float(value[2]), float(value[3])
+
+
+def checked_box(value: Any, name: str = "box") -> Box:
+    """Return ``value`` as an xyxy box."""
+    x1, y1, x2, y2 = box = checked_numbers(value, name)
+    if x2 < x1 or y2 < y1:
+        raise InputError(f"{name} {list(value)} ends before it starts; boxes are [x1, y1, x2, y2], not [x, y, w, h]")
+    return box
+
+
+def checked_phrase(value: Any) -> str | None:
+    """Return the phrase without surrounding space, or None for a missing or blank one."""
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise InputError(f"a phrase must be text or null, not {reprlib.repr(value)}")
+    # JSON can spell half a surrogate pair, which no tokenizer accepts.
+    return value.encode(errors="replace").decode().strip() or None

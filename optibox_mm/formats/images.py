@@ -1,0 +1,70 @@
+"""Any picture as 8-bit RGB pixels."""
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from optibox_mm.errors import InputError
+
+# Transparent pixels hide arbitrary colours. On grey, both black and white cut-outs stay visible.
+BACKDROP = (128, 128, 128, 255)
+
+
+def load_image(image: Any) -> NDArray[np.uint8]:
+    """Return a new (H, W, 3) RGB array.
+
+    A file is turned upright by its EXIF tag. A PIL image, an (H, W[, C]) array and a ([C, ]H, W) tensor are taken
+    as they lie. Integers may be 8 or 16 bits wide; floats run from 0 to 1, or from 0 to 255.
+    """
+    if isinstance(image, str | os.PathLike):
+        try:
+            with Image.open(image) as opened:
+                ImageOps.exif_transpose(opened, in_place=True)
+                return _from_pil(opened)
+        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+            raise InputError(f"cannot read the image {image}: {getattr(error, 'strerror', None) or error}") from error
+    if isinstance(image, Image.Image):
+        return _from_pil(image)
+    if hasattr(image, "detach"):
+        tensor = image.detach().cpu()
+        pixels = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+        return _from_array(pixels.transpose(1, 2, 0) if pixels.ndim == 3 else pixels, tuple(image.shape))
+    if isinstance(image, np.ndarray):
+        return _from_array(image, image.shape)
+    raise InputError(f"an image is a path, a PIL image, an array or a tensor, not {type(image).__name__}")
+
+
+def _from_pil(image: Image.Image) -> NDArray[np.uint8]:
+    if 0 in image.size:
+        raise InputError("the image has no pixels")
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion clips these at 255, which turns a 16-bit photo white.
+        image = Image.fromarray(_to_bytes(np.asarray(image)))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, BACKDROP), image.convert("RGBA"))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _from_array(pixels: NDArray[Any], given_shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    if pixels.size == 0 or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
+        raise InputError(f"an image array is (H, W, C) and a tensor (C, H, W), with 1 to 4 channels; got {given_shape}")
+    pixels = _to_bytes(pixels)
+    return _from_pil(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
+
+
+def _to_bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = float(pixels.min()), float(pixels.max())
+    is_integer = pixels.dtype.kind in "iu"
+    if not (low >= 0 and high <= (65535 if is_integer else 255)):
+        raise InputError(f"the pixel values run from {low:g} to {high:g}; pass the image before it is normalised")
+    if is_integer:
+        # Sensors often fill only 10 to 14 of the 16 bits.
+        white = 2 ** max(8, int(high).bit_length()) - 1
+    else:
+        white = 1 if high <= 1 else 255
+    return np.rint(pixels.astype(np.float32) * (255 / white)).astype(np.uint8)

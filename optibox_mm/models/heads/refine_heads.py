@@ -1,0 +1,102 @@
+"""The refiner networks as MMDetection heads."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from mmdet.registry import MODELS
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+
+from optibox_mm.errors import InputError
+from optibox_mm.formats.fields import checked_phrase
+from optibox_mm.refiner.edge.network import EdgeRefiner
+from optibox_mm.refiner.folder import describe, load_network
+from optibox_mm.refiner.network import RefineNetwork
+from optibox_mm.refiner.optibox import OptiBox
+
+
+class RefineHead(nn.Module):
+    """Adapts `InstanceData` to a `RefineNetwork`.
+
+    Both methods take one (3, H, W) uint8 RGB tensor and one `InstanceData` an image. The instances hold ``bboxes``
+    in that tensor's pixels, and may hold ``phrases``.
+
+    Args:
+        pretrained: A preset, a refiner folder or a Hub id, loaded at once. None starts a new network.
+        train_steps: The steps taken in training; by default the ``steps`` setting.
+        feature_cache: A folder for the frozen image features.
+        settings: The network's settings.
+    """
+
+    network_type: ClassVar[type[RefineNetwork]]
+
+    def __init__(
+        self,
+        *,
+        pretrained: str | None = None,
+        train_steps: int | None = None,
+        feature_cache: str | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        if pretrained is None:
+            self.network = self.network_type(self.network_type.settings_type(**settings))
+        else:
+            self.network = load_network(pretrained, **settings)
+            if not isinstance(self.network, self.network_type):
+                raise InputError(f"{pretrained!r} holds {type(self.network).__name__}, unfit for {type(self).__name__}")
+        self.network.feature_cache = None if feature_cache is None else Path(feature_cache)
+        self.train_steps = train_steps
+        self.has_weights = pretrained is not None
+
+    def init_weights(self) -> None:
+        if not self.has_weights:
+            self.network.init_weights()
+        self.has_weights = True
+
+    def loss(self, images: Sequence[Tensor], instances: Sequence[InstanceData]) -> dict[str, Tensor]:
+        """The losses for moving ``bboxes`` onto ``target_bboxes``."""
+        targets = [torch.as_tensor(own.target_bboxes) for own in instances]
+        return self.network.loss(images, *_boxes_and_phrases(instances), targets, self.train_steps)
+
+    def predict(self, images: Sequence[Tensor], instances: Sequence[InstanceData]) -> list[InstanceData]:
+        """Return copies with new ``bboxes``, the old ones as ``input_bboxes``, and ``quality`` if it is predicted."""
+        boxes, phrases = _boxes_and_phrases(instances)
+        results = []
+        for own, before, refined in zip(instances, boxes, self.network(images, boxes, phrases), strict=True):
+            result = own.clone()
+            result.bboxes, result.input_bboxes = refined.boxes, before.to(refined.boxes)
+            if refined.quality is not None:
+                result.quality = refined.quality
+            results.append(result)
+        return results
+
+    def get_extra_state(self) -> Tensor:
+        """The network's description, so that `optibox pack` need not run the config text inside a checkpoint."""
+        return torch.frombuffer(bytearray(json.dumps(describe(self.network)).encode()), dtype=torch.uint8)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        # The config, not the checkpoint, decides the settings.
+        self.has_weights = True
+
+
+def _boxes_and_phrases(instances: Sequence[InstanceData]) -> tuple[list[Tensor], list[list[str | None]]]:
+    phrases = [[checked_phrase(phrase) for phrase in own.get("phrases", [None] * len(own))] for own in instances]
+    return [torch.as_tensor(own.bboxes).detach() for own in instances], phrases
+
+
+@MODELS.register_module()
+class EdgeRefineHead(RefineHead):
+    """The default refiner. Its settings are those of `EdgeSettings`."""
+
+    network_type = EdgeRefiner
+
+
+@MODELS.register_module()
+class OptiBoxHead(RefineHead):
+    """The thesis's refiner. Its settings are those of `OptiBoxSettings`."""
+
+    network_type = OptiBox

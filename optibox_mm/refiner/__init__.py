@@ -1,0 +1,1 @@
+"""The refiners as plain PyTorch. Boxes are float32 pixel xyxy."""

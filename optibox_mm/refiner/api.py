@@ -1,0 +1,111 @@
+"""`Refiner`: the refiner for people who do not use MMDetection."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from optibox_mm.devices import choose_device
+from optibox_mm.errors import InputError, Notice, located
+from optibox_mm.formats.fields import checked_box, checked_phrase
+from optibox_mm.formats.images import load_image
+from optibox_mm.refiner.boxes import clip, sizes
+from optibox_mm.refiner.folder import describe, load_network, save_folder
+from optibox_mm.refiner.network import Refined, RefineNetwork
+
+
+class Refiner(nn.Module):
+    """Tightens the boxes of one image.
+
+    Example:
+        >>> refiner = Refiner.from_pretrained()
+        >>> result = refiner("photo.jpg", [[30, 40, 220, 310]], ["a dog"])
+        >>> result.boxes, result.quality
+    """
+
+    def __init__(self, network: RefineNetwork) -> None:
+        super().__init__()
+        self.network = network
+        self.eval()
+
+    @classmethod
+    def from_pretrained(
+        cls, name: str | Path = "default", *, device: str | torch.device | None = None, **settings: Any
+    ) -> "Refiner":
+        """Load a shipped preset, a refiner folder or a Hub id.
+
+        Args:
+            name: Which refiner.
+            device: Where it runs; by default CUDA if present, else the CPU.
+            settings: Replace the stored ones, as ``image_encoder`` and ``phrase_encoder`` do with local folders.
+        """
+        target = choose_device(device)
+        return cls(load_network(name, **settings).to(target))
+
+    def save_pretrained(self, folder: str | Path) -> None:
+        """Write a new refiner folder."""
+        save_folder(Path(folder), describe(self.network), self.network.state_dict())
+
+    def train(self, mode: bool = True) -> "Refiner":
+        """Stay in evaluation mode inside a model that trains; to train, use ``network`` directly."""
+        return super().train(False)
+
+    @torch.no_grad()
+    def forward(
+        self, image: Any, boxes: Any, phrases: Iterable[str | None] | None = None, *, steps: int | None = None
+    ) -> Refined:
+        """Return new boxes in the same frame and order, on the device that ``boxes`` is on.
+
+        Args:
+            image: A path, a PIL image, an (H, W, C) array or a (C, H, W) tensor, in RGB.
+            boxes: (N, 4) pixel xyxy.
+            phrases: What each box shows. None, for one box or for all, refines without a phrase.
+            steps: The most steps that a box takes; by default the refiner's own setting.
+        """
+        checked = _checked_boxes(boxes)
+        texts = _checked_phrases(phrases, len(checked))
+        pixels = torch.from_numpy(load_image(image)).permute(2, 0, 1)
+        _notice_empty_boxes(checked, width=pixels.shape[2], height=pixels.shape[1])
+        (result,) = self.network([pixels], [checked], [texts], steps)
+        device = boxes.device if isinstance(boxes, Tensor) else "cpu"
+        return Refined(result.boxes.to(device), None if result.quality is None else result.quality.to(device))
+
+
+def _checked_boxes(boxes: Any) -> Tensor:
+    rows = boxes.tolist() if hasattr(boxes, "tolist") else boxes
+    if isinstance(rows, str) or not isinstance(rows, Iterable):
+        raise InputError(f"boxes must be (N, 4), not {type(boxes).__name__}")
+    checked = []
+    for position, row in enumerate(rows):
+        with located(f"boxes[{position}]"):
+            if isinstance(row, int | float):
+                raise InputError("boxes must be (N, 4); put a single box in a list")
+            values = [v.tolist() if hasattr(v, "tolist") else v for v in row] if isinstance(row, Iterable) else row
+            checked.append(checked_box(values))
+    return torch.tensor(checked, dtype=torch.float32).view(-1, 4)
+
+
+def _checked_phrases(phrases: Iterable[str | None] | None, count: int) -> list[str | None]:
+    if phrases is None:
+        return [None] * count
+    if isinstance(phrases, str) or not isinstance(phrases, Iterable):
+        raise InputError(f"phrases must be a list with one entry a box, not {type(phrases).__name__}")
+    checked = []
+    for position, phrase in enumerate(phrases):
+        with located(f"phrases[{position}]"):
+            checked.append(checked_phrase(phrase))
+    if len(checked) != count:
+        unmatched = f"boxes[{len(checked)}] has no phrase" if len(checked) < count else f"phrases[{count}] has no box"
+        raise InputError(f"{count} boxes but {len(checked)} phrases: {unmatched}")
+    return checked
+
+
+def _notice_empty_boxes(boxes: Tensor, *, width: int, height: int) -> None:
+    empty = boxes[(sizes(clip(boxes, boxes.new_tensor([[width, height]]))) <= 0).any(1)]
+    if len(empty):
+        first = [round(value, 2) for value in empty[0].tolist()]
+        message = f"{len(empty)} box(es) with no area inside the {width}x{height} image, first {first}, left unchanged"
+        warnings.warn(message, Notice, 1)

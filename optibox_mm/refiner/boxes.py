@@ -1,0 +1,56 @@
+"""Arithmetic on (N, 4) xyxy boxes."""
+
+import math
+
+import torch
+from torch import Tensor
+
+# The usual R-CNN bound on growth in one step; it keeps exp() finite.
+MAX_LOG_GROWTH = math.log(1000 / 16)
+
+
+def sizes(boxes: Tensor) -> Tensor:
+    return boxes[:, 2:] - boxes[:, :2]
+
+
+def centres(boxes: Tensor) -> Tensor:
+    return (boxes[:, 2:] + boxes[:, :2]) / 2
+
+
+def overlap(first: Tensor, second: Tensor) -> Tensor:
+    """The IoU of each pair of rows."""
+    shared = (first[:, 2:].minimum(second[:, 2:]) - first[:, :2].maximum(second[:, :2])).clamp(min=0).prod(1)
+    return shared / (sizes(first).prod(1) + sizes(second).prod(1) - shared).clamp(min=1e-9)
+
+
+def clip(boxes: Tensor, image_sizes: Tensor) -> Tensor:
+    """Cut boxes at the borders of their images, whose (N, 2) sizes are width then height."""
+    return boxes.clamp(min=0).minimum(image_sizes.repeat(1, 2))
+
+
+def confine(boxes: Tensor, image_sizes: Tensor, min_size: Tensor | float) -> Tensor:
+    """Clip boxes, then widen those below ``min_size`` as far as the image allows."""
+    boxes = clip(boxes, image_sizes)
+    size = sizes(boxes).clamp(min=min_size).minimum(image_sizes)  # type: ignore[arg-type]
+    start = (centres(boxes) - size / 2).clamp(min=0).minimum(image_sizes - size)
+    return clip(torch.cat([start, start + size], 1), image_sizes)
+
+
+def to_frame(boxes: Tensor, frames: Tensor) -> Tensor:
+    """Express boxes in units in which each frame runs from -1 to 1. `from_frame` undoes it."""
+    return (boxes - centres(frames).repeat(1, 2)) / (sizes(frames) / 2).repeat(1, 2)
+
+
+def from_frame(edges: Tensor, frames: Tensor) -> Tensor:
+    return centres(frames).repeat(1, 2) + edges * (sizes(frames) / 2).repeat(1, 2)
+
+
+def get_deltas(boxes: Tensor, targets: Tensor) -> Tensor:
+    """The thesis's coding: the top-left corner's shift in box sizes, and the log of the growth."""
+    return torch.cat([(targets[:, :2] - boxes[:, :2]) / sizes(boxes), (sizes(targets) / sizes(boxes)).log()], 1)
+
+
+def apply_deltas(boxes: Tensor, deltas: Tensor) -> Tensor:
+    """Undo `get_deltas`."""
+    start = boxes[:, :2] + sizes(boxes) * deltas[:, :2]
+    return torch.cat([start, start + sizes(boxes) * deltas[:, 2:].clamp(max=MAX_LOG_GROWTH).exp()], 1)

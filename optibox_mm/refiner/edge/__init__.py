@@ -1,0 +1,1 @@
+"""The default refiner, which finds each edge of a box in a window around it."""

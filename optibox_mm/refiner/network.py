@@ -1,0 +1,148 @@
+"""The interface that every refiner network shares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from optibox_mm.errors import InputError
+from optibox_mm.refiner.boxes import clip, sizes
+from optibox_mm.refiner.encoders import ImageEncoder, PhraseEncoder
+from optibox_mm.refiner.feature_cache import cached_features
+
+# Bounds memory whatever the number of boxes. A processor is fastest while a pass fits its cache.
+BOXES_PER_PASS = {"cpu": 16, "cuda": 512}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What a refiner folder records, beside the weights, to build a network again."""
+
+    image_encoder: str
+    image_size: int
+    image_layers: Sequence[int] | None = None
+    phrase_encoder: str
+    steps: int
+
+
+class Refined(NamedTuple):
+    """(N, 4) pixel xyxy boxes, and each one's predicted IoU with the truth if the network predicts it."""
+
+    boxes: Tensor
+    quality: Tensor | None
+
+
+class Queries(NamedTuple):
+    """The boxes of a batch, one a row."""
+
+    boxes: Tensor
+    image_index: Tensor
+    image_sizes: Tensor
+    phrases: Tensor
+
+    def take(self, rows: Tensor) -> "Queries":
+        return Queries(*(column[rows] for column in self))
+
+
+class RefineNetwork(nn.Module):
+    """Takes images, boxes and phrases, and owns its frozen encoders.
+
+    Every argument is a list with one entry an image: (3, H, W) uint8 RGB tensors of any size, (N, 4) pixel xyxy
+    boxes, and N phrases, any of which may be None.
+    """
+
+    settings_type: ClassVar[type[Settings]]
+    predicts_quality: ClassVar[bool]
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.image_encoder = ImageEncoder(
+            settings.image_encoder, size=settings.image_size, layers=settings.image_layers
+        )
+        self.phrase_encoder = PhraseEncoder(settings.phrase_encoder)
+        self.feature_cache: Path | None = None
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def init_weights(self) -> None:
+        """Load whatever pretrained weights a fresh training run starts from."""
+
+    def forward(
+        self,
+        images: Sequence[Tensor],
+        boxes: Sequence[Tensor],
+        phrases: Sequence[Sequence[str | None]],
+        steps: int | None = None,
+    ) -> list[Refined]:
+        """Refine the boxes. One with no area inside its image comes back as it is, with a quality of 0."""
+        steps = self.settings.steps if steps is None else steps
+        if steps < 0:
+            raise InputError(f"steps must be 0 or more, not {steps}")
+        refined = torch.cat(list(boxes)).to(self.device, torch.float32)
+        quality = refined.new_zeros(len(refined))
+        if len(refined):
+            queries = self._queries(images, boxes, phrases)
+            context = self._encode_images(images)
+            visible = (sizes(queries.boxes) > 0).all(1).nonzero()[:, 0]
+            for start in range(0, len(visible), size := BOXES_PER_PASS.get(self.device.type, 64)):
+                rows = visible[start : start + size]
+                result = self._refine(context, queries.take(rows), steps)
+                if steps:
+                    refined[rows] = result.boxes
+                if result.quality is not None:
+                    quality[rows] = result.quality
+        counts = [len(own) for own in boxes]
+        return [
+            Refined(own, own_quality if self.predicts_quality else None)
+            for own, own_quality in zip(refined.split(counts), quality.split(counts), strict=True)
+        ]
+
+    def loss(
+        self,
+        images: Sequence[Tensor],
+        boxes: Sequence[Tensor],
+        phrases: Sequence[Sequence[str | None]],
+        truths: Sequence[Tensor],
+        steps: int | None = None,
+    ) -> dict[str, Tensor]:
+        """The losses for moving each box onto the same row of ``truths``."""
+        if not any(len(own) for own in boxes):
+            # DDP needs a gradient for every parameter from every process.
+            return {"loss_empty": torch.stack([parameter.sum() for parameter in self.parameters()]).sum() * 0}
+        queries = self._queries(images, boxes, phrases)
+        targets = clip(torch.cat(list(truths)).to(queries.boxes), queries.image_sizes)
+        return self._loss(self._encode_images(images), queries, targets, steps or self.settings.steps)
+
+    def _queries(
+        self, images: Sequence[Tensor], boxes: Sequence[Tensor], phrases: Sequence[Sequence[str | None]]
+    ) -> Queries:
+        counts = [len(own) for own in boxes]
+        if len(images) != len(boxes) or counts != [len(own) for own in phrases]:
+            raise InputError("each image needs its boxes, and each box a phrase or None")
+        index = torch.arange(len(images)).repeat_interleave(torch.tensor(counts))
+        image_sizes = torch.tensor([image.shape[:0:-1] for image in images])[index].to(self.device, torch.float32)
+        vectors = self.phrase_encoder([phrase for own in phrases for phrase in own])
+        inside = clip(torch.cat(list(boxes)).to(image_sizes), image_sizes)
+        return Queries(inside, index.to(self.device), image_sizes, vectors)
+
+    def _encode_images(self, images: Sequence[Tensor]) -> Any:
+        images = [image.to(self.device, non_blocking=True) for image in images]
+        if self.feature_cache is None:
+            return self._context(images, self.image_encoder(images))
+        return self._context(images, cached_features(self.image_encoder, images, self.feature_cache))
+
+    def _context(self, images: Sequence[Tensor], features: Tensor) -> Any:
+        """Do the work that all the boxes of an image share."""
+        raise NotImplementedError
+
+    def _refine(self, context: Any, queries: Queries, steps: int) -> Refined:
+        raise NotImplementedError
+
+    def _loss(self, context: Any, queries: Queries, truths: Tensor, steps: int) -> dict[str, Tensor]:
+        raise NotImplementedError

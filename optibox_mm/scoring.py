@@ -1,0 +1,40 @@
+"""The one scorer, shared by `GroundingMetric` and ``optibox eval``."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+THRESHOLDS = np.arange(10, 20) / 20
+# A box counts as better or worse when its IoU moves by more than this.
+CHANGE_MARGIN = 0.05
+
+
+def paired_iou(boxes: ArrayLike, truths: ArrayLike) -> NDArray[np.float64]:
+    """IoU of xyxy boxes, row by row with broadcasting. No 1 is added to widths."""
+    first, second = (np.asarray(rows, np.float64).reshape(-1, 4) for rows in (boxes, truths))
+    overlap = np.hstack([np.maximum(first[:, :2], second[:, :2]), np.minimum(first[:, 2:], second[:, 2:])])
+    shared, first_area, second_area = ((b[:, 2:] - b[:, :2]).clip(0).prod(1) for b in (overlap, first, second))
+    return shared / np.maximum(first_area + second_area - shared, 1e-9)
+
+
+def accuracies(ious: NDArray[np.float64]) -> dict[str, float]:
+    """Percentages. A hit is an IoU at or above the threshold; mAcc averages the thresholds 0.50, 0.55 ... 0.95."""
+    return {
+        **{f"Acc@{threshold}": 100 * float(np.mean(ious >= threshold)) for threshold in (0.5, 0.75, 0.9)},
+        "mAcc": 100 * float(np.mean(ious[:, None] >= THRESHOLDS)),
+        "mIoU": 100 * float(np.mean(ious)),
+    }
+
+
+def score(before: NDArray[np.float64], after: NDArray[np.float64]) -> dict[str, float]:
+    """Compare the IoUs of the same boxes before and after refinement. All but ``boxes`` are percentages."""
+    if len(after) == 0:
+        return {"boxes": 0}
+    old, new = accuracies(before), accuracies(after)
+    return {
+        "boxes": len(after),
+        **{f"{name}_before": value for name, value in old.items()},
+        **new,
+        "gain": new["mAcc"] - old["mAcc"],
+        "better": 100 * float(np.mean(after > before + CHANGE_MARGIN)),
+        "worse": 100 * float(np.mean(after < before - CHANGE_MARGIN)),
+    }
