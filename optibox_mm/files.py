@@ -1,8 +1,9 @@
 """Writing that never leaves half a file behind."""
 
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from optibox_mm.errors import InputError
 @contextmanager
 def written_whole(target: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, and move it to ``target`` only if the block succeeds."""
-    if target.exists() and not (target.is_file() or target.is_dir()):
+    if _is_stream(target):
         # Renaming over a device or a pipe, such as /dev/stdout, would replace it.
         yield target
         return
@@ -21,14 +22,23 @@ def written_whole(target: Path) -> Iterator[Path]:
     scratch = Path(tempfile.mkdtemp(prefix=".optibox-", dir=target.parent))
     try:
         yield scratch / target.name
+        if target.exists():
+            shutil.copymode(target, scratch / target.name)
         (scratch / target.name).replace(target)
     finally:
         shutil.rmtree(scratch)
 
 
-def refuse_to_overwrite(output: Path, *inputs: Path) -> None:
-    """Raise, before any work is done, if the file ``output`` is a folder or one of ``inputs`` under any name."""
+def check_output(output: Path, *, inputs: Iterable[Path]) -> None:
+    """Raise, before any work is done, if the file ``output`` cannot be written or is an input under any name."""
     if output.is_dir():
         raise InputError(f"{output} is a folder; name a file to write")
-    if output.exists() and any(source.exists() and output.samefile(source) for source in inputs):
+    if output.exists() and any(os.path.exists(source) and output.samefile(source) for source in inputs):
         raise InputError(f"{output} is an input, and inputs are never overwritten; choose another output")
+    nearest = next(folder for folder in output.absolute().parents if folder.exists())
+    if not _is_stream(output) and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"cannot write {output}: {nearest} is not a writable folder")
+
+
+def _is_stream(path: Path) -> bool:
+    return path.exists() and not (path.is_file() or path.is_dir())

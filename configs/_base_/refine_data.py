@@ -23,7 +23,12 @@ coco_noise = dict(
 )
 
 load = [dict(type="LoadRGBImage"), dict(type="SampleBoxes", count=boxes_per_image, repeats=3)]
-augment = [dict(type="RandomWindow"), dict(type="FlipWithPhrases"), dict(type="CorruptPhrases"), dict(type="PackRefineInputs")]
+augment = [
+    dict(type="RandomWindow"),
+    dict(type="FlipWithPhrases"),
+    dict(type="CorruptPhrases"),
+    dict(type="PackRefineInputs"),
+]
 common = dict(data_root=data_root, max_boxes=boxes_per_image)
 # One COCO training image in twenty is set aside, in every data set that holds it, for choosing settings.
 coco = dict(common, data_prefix=dict(img="coco/images"), set_aside=0.05, pipeline=[*load, coco_noise, *augment])

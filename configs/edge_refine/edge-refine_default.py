@@ -28,6 +28,7 @@ param_scheduler = [
 auto_scale_lr = dict(enable=False, base_batch_size=32)
 
 default_hooks = dict(
-    checkpoint=dict(by_epoch=False, interval=500), logger=dict(type="LoggerHook", log_metric_by_epoch=False, interval=100)
+    checkpoint=dict(by_epoch=False, interval=500),
+    logger=dict(type="LoggerHook", log_metric_by_epoch=False, interval=100),
 )
 log_processor = dict(by_epoch=False, window_size=100)

@@ -46,9 +46,15 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+    return int(text)
+
+
 def _add_refiner_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="default", help="a preset, a refiner folder or a Hub id")
-    parser.add_argument("--steps", type=int, help="the most steps that a box takes (default: the model's own)")
+    parser.add_argument("--steps", type=_count, help="the most steps that a box takes (default: the model's own)")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: CUDA if present)")
     parser.add_argument("--image-encoder", metavar="FOLDER", help="a local copy of the model's image encoder")
     parser.add_argument("--phrase-encoder", metavar="FOLDER", help="a local copy of the model's phrase encoder")

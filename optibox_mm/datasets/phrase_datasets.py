@@ -64,7 +64,9 @@ class PhraseDataset(BaseDataset):
         chosen = self._paired_predictions(by_image, self.input_boxes) if self.input_boxes else by_image
         items = [item for path, own in chosen.items() if self._is_kept(path) for item in self._items(path, own)]
         if not items:
-            raise InputError(f"{self.ann_file} gives no boxes" + (f" with {self.input_boxes}" if self.input_boxes else ""))
+            raise InputError(
+                f"{self.ann_file} gives no boxes" + (f" with {self.input_boxes}" if self.input_boxes else "")
+            )
         return items
 
     def _is_kept(self, path: str) -> bool:

@@ -62,9 +62,6 @@ def _to_bytes(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     is_integer = pixels.dtype.kind in "iu"
     if not (low >= 0 and high <= (65535 if is_integer else 255)):
         raise InputError(f"the pixel values run from {low:g} to {high:g}; pass the image before it is normalised")
-    if is_integer:
-        # Sensors often fill only 10 to 14 of the 16 bits.
-        white = 2 ** max(8, int(high).bit_length()) - 1
-    else:
-        white = 1 if high <= 1 else 255
+    # Sensors often fill only 10 to 14 of the 16 bits.
+    white = 1 if high <= 1 and not is_integer else 2 ** max(8, int(high).bit_length()) - 1
     return np.rint(pixels.astype(np.float32) * (255 / white)).astype(np.uint8)

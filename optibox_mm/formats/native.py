@@ -33,17 +33,21 @@ class Record:
         return {**self.fields, "box": list(box), "input_box": self.fields["box"], "quality": quality}
 
 
+def parse_record(place: str, fields: dict[str, Any]) -> Record:
+    with reading(place, "a record with image and box"):
+        image = fields["image"]
+        if not (isinstance(image, str) and image):
+            raise InputError(f"image must be a file name, not {image!r}")
+        # Any other missing key is an error, but a misspelt phrase would be dropped in silence.
+        if "phrase" not in fields and (near := [key for key in fields if key.strip().lower() == "phrase"]):
+            raise InputError(f"the key {near[0]!r} must be spelt 'phrase'")
+        # A file made on Windows may name folders with backslashes.
+        path = image.replace("\\", "/")
+        return Record(place, path, checked_phrase(fields.get("phrase")), checked_box(fields["box"]), fields)
+
+
 def read_records(path: Path) -> list[Record]:
-    records = []
-    for place, fields in read_json_lines(path):
-        with reading(place, "a record with image and box"):
-            if not (isinstance(fields["image"], str) and fields["image"]):
-                raise InputError(f"image must be a file name, not {fields['image']!r}")
-            # Any other missing key is an error, but a misspelt phrase would be dropped in silence.
-            if "phrase" not in fields and (near := [key for key in fields if key.strip().lower() == "phrase"]):
-                raise InputError(f"the key {near[0]!r} must be spelt 'phrase'")
-            phrase = checked_phrase(fields.get("phrase"))
-            records.append(Record(place, fields["image"], phrase, checked_box(fields["box"]), fields))
+    records = [parse_record(place, fields) for place, fields in read_json_lines(path)]
     values = [value for record in records for value in record.box]
     if values and max(values) <= 1 and not all(value.is_integer() for value in values):
         raise InputError(f"{path}: no coordinate is above 1, so these look like fractions of the image; use pixels")

@@ -1,0 +1,1 @@
+"""Zero-shot detectors from transformers, behind one call."""

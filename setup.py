@@ -1,0 +1,10 @@
+"""Packaging. pyproject.toml holds the metadata; this file puts configs/ inside the package."""
+
+from setuptools import find_packages, setup
+
+setup(
+    packages=[*find_packages(include=["optibox_mm*"]), "optibox_mm.configs"],
+    package_dir={"optibox_mm.configs": "configs"},
+    package_data={"optibox_mm": ["py.typed", "weights/*/*"], "optibox_mm.configs": ["*/*.py", "*/*.md"]},
+    include_package_data=False,
+)

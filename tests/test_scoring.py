@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from optibox_mm.scoring import paired_iou, score
+
+whole_boxes = st.tuples(*[st.integers(0, 12)] * 4).map(lambda v: [v[0], v[1], v[0] + v[2], v[1] + v[3]])
+
+
+@given(whole_boxes, whole_boxes)
+def test_iou_equals_a_count_of_pixels(first, second):
+    masks = np.zeros((2, 24, 24), bool)
+    for mask, (x1, y1, x2, y2) in zip(masks, (first, second), strict=True):
+        mask[y1:y2, x1:x2] = True
+    assert paired_iou(first, second)[0] == pytest.approx(masks.all(0).sum() / max(masks.any(0).sum(), 1))
+
+
+def test_scores_worked_by_hand():
+    scores = score(np.array([0.5, 0.49, 0.92, 0.7]), np.array([0.75, 0.5, 0.8, 1.0]))
+    assert scores == pytest.approx(
+        {
+            "boxes": 4,
+            **{"Acc@0.5_before": 75, "Acc@0.75_before": 25, "Acc@0.9_before": 25},
+            **{"Acc@0.5": 100, "Acc@0.75": 75, "Acc@0.9": 25},
+            **{"mAcc_before": (1 + 0 + 9 + 5) * 2.5, "mAcc": (6 + 1 + 7 + 10) * 2.5, "gain": 22.5},
+            **{"mIoU_before": 65.25, "mIoU": 76.25, "better": 50, "worse": 25},
+        }
+    )
+
+
+def test_no_boxes_gives_only_a_count():
+    assert score(np.empty(0), np.empty(0)) == {"boxes": 0}
