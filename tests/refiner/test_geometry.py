@@ -37,19 +37,19 @@ def test_any_four_numbers_are_confined_to_a_box_in_the_image(values, width, heig
 
 @given(st.lists(st.floats(-2, 2), min_size=4, max_size=4))
 def test_edges_round_trip_through_their_distributions(values):
-    coder, edges = EdgeCoder(33), torch.tensor([values])
+    coder, edges = EdgeCoder(window_positions(129)[::4]), torch.tensor([values])
     assert_close(coder.encode(edges).sum(-1), torch.ones(1, 4))
     assert_close(coder.decode(coder.encode(edges), sharpness=2.0), edges, atol=1e-5, rtol=0)
 
 
 def test_two_candidate_edges_decode_near_the_likelier_one():
-    coder = EdgeCoder(33)
+    coder = EdgeCoder(window_positions(129)[::4])
     split = 0.75 * coder.encode(torch.full((1, 4), -1.0)) + 0.25 * coder.encode(torch.zeros(1, 4))
     assert coder.decode(split, sharpness=2.0)[0, 0] == pytest.approx(-27 / 28, abs=1e-4)
 
 
 def test_the_box_edges_fall_on_bins():
-    assert window_positions(33)[[0, 6, 16, 26, 32]].tolist() == pytest.approx([-3.5, -1, 0, 1, 3.5], abs=1e-6)
+    assert window_positions(129)[::4][[0, 6, 16, 26, 32]].tolist() == pytest.approx([-3.5, -1, 0, 1, 3.5], abs=1e-6)
 
 
 def test_sampling_matches_grid_sample(device):

@@ -38,7 +38,7 @@ class Look(nn.Module):
     ) -> None:
         super().__init__()
         side = crop_size // 8 + 1
-        self.register_buffer("positions", window_positions(side), persistent=False)
+        self.register_buffer("positions", window_positions(crop_size)[::8].clone(), persistent=False)
         self.phrase = nn.Sequential(nn.Dropout(0.1), perceptron(phrase_channels, 2 * width, width))
         self.geometry = perceptron(GEOMETRY_VALUES, width, width)
         self.pointer = Pointer(width)
@@ -47,7 +47,7 @@ class Look(nn.Module):
         self.cell_embedding = nn.Parameter(0.02 * torch.randn(side, side, width))
         self.blocks = nn.ModuleList(Block(width) for _ in range(blocks))
         self.norm = nn.LayerNorm(width)
-        self.edges = EdgeLogits(width, crop_channels[0], window_positions(2 * side - 1))
+        self.edges = EdgeLogits(width, crop_channels[0], window_positions(crop_size)[::4])
         self.quality = perceptron(2 * width + 4 * TOP_PROBABILITIES, width, 2)
 
     def forward(

@@ -15,7 +15,7 @@ from optibox_mm.refiner.boxes import confine, from_frame, overlap, sizes
 from optibox_mm.refiner.edge.look import Look, Proposal
 from optibox_mm.refiner.edge.losses import look_losses
 from optibox_mm.refiner.edge.sampling import Pyramids
-from optibox_mm.refiner.edge.window import BOX_SHARE, EdgeCoder, positions_in_image, window_positions
+from optibox_mm.refiner.edge.window import EdgeCoder, positions_in_image, window_positions
 from optibox_mm.refiner.encoders import Normalise
 from optibox_mm.refiner.network import Queries, Refined, RefineNetwork, Settings
 
@@ -36,6 +36,7 @@ class EdgeSettings(Settings):
     steps: int = 4
     crop_encoder: str = "resnet18"
     crop_encoder_init: str | None = "timm/resnet18.tv_in1k"
+    frozen_crop_layers: Sequence[str] = ()
     crop_size: int = 129
     width: int = 128
     blocks: int = 4
@@ -71,8 +72,15 @@ class EdgeRefiner(RefineNetwork):
             width=settings.width,
             blocks=settings.blocks,
         )
-        self.coder = EdgeCoder(settings.crop_size // 4 + 1)
+        self.coder = EdgeCoder(self.crop_positions[::4])
         self.crop_encoder.to(memory_format=torch.channels_last)
+        self.train()
+
+    def train(self, mode: bool = True) -> "EdgeRefiner":
+        super().train(mode)
+        for name in self.settings.frozen_crop_layers:
+            self.crop_encoder.get_submodule(name).eval().requires_grad_(False)
+        return self
 
     def init_weights(self) -> None:
         if name := self.settings.crop_encoder_init:
@@ -84,7 +92,7 @@ class EdgeRefiner(RefineNetwork):
 
     def _step(self, context: Context, queries: Queries, boxes: Tensor, is_first: bool) -> tuple[Tensor, Proposal]:
         grid = positions_in_image(self.crop_positions, boxes)
-        spacing = sizes(boxes).prod(1).sqrt() / (BOX_SHARE * (self.settings.crop_size - 1))
+        spacing = sizes(boxes).prod(1).sqrt() / 2 * self.crop_positions.diff().min()
         crops = context.pyramids.sample(queries.image_index, grid, spacing)
         scenes = context.scenes.index_select(0, queries.image_index)
         if self.training:
@@ -148,4 +156,4 @@ def _recolour(crops: Tensor) -> Tensor:
 
     crops = crops.mean(1, keepdim=True).lerp(crops, factor(0.6))
     crops = crops.mean((1, 2, 3), keepdim=True).lerp(crops, factor(0.35)) * (factor(0.3) * factor(0.08, 3))
-    return crops.addcmul(torch.randn_like(crops), (factor(1.0) - 1).clamp(min=0) * 6).clamp(0, 255)
+    return crops.addcmul(torch.randn_like(crops[0]), (factor(1.0) - 1).clamp(min=0) * 6).clamp(0, 255)

@@ -10,18 +10,21 @@ from torch.nn import functional
 
 from optibox_mm.refiner.boxes import centres, sizes
 
-# The box takes this share of the window's side, which puts its edges exactly on cells at strides 4 and 8.
-BOX_SHARE = 5 / 8
+# About this share of the window lies on each side of the box.
+MARGIN = 3 / 16
 # The window ends this far from the centre.
 REACH = 3.5
 # A target beyond the window becomes a box this wide at its border, from which the next step goes on.
 FAR_TARGET_SIZE = 1.5
 
 
-def window_positions(count: int) -> Tensor:
-    even = torch.linspace(-1, 1, count)
-    outside = (even.abs() - BOX_SHARE).clamp(min=0) / (1 - BOX_SHARE)
-    return even / BOX_SHARE + even.sign() * (REACH - 1 / BOX_SHARE) * outside**4
+def window_positions(crop_size: int) -> Tensor:
+    """The position of each of the crop's pixels. Every fourth is a bin, and the box's edges fall exactly on two."""
+    cells = crop_size // 8
+    margin = 2 * round(MARGIN * cells) / cells
+    even = torch.linspace(-1, 1, crop_size)
+    outside = (even.abs() + margin - 1).clamp(min=0) / margin
+    return even / (1 - margin) + even.sign() * (REACH - 1 / (1 - margin)) * outside**4
 
 
 def positions_in_image(positions: Tensor, boxes: Tensor) -> Tensor:
@@ -36,10 +39,10 @@ class EdgeCoder(nn.Module):
     lowest: Tensor
     highest: Tensor
 
-    def __init__(self, bins: int) -> None:
+    def __init__(self, positions: Tensor) -> None:
         super().__init__()
         lowest = torch.tensor([0, 0, FAR_TARGET_SIZE, FAR_TARGET_SIZE]) - REACH
-        self.register_buffer("positions", window_positions(bins), persistent=False)
+        self.register_buffer("positions", positions.clone(), persistent=False)
         self.register_buffer("lowest", lowest, persistent=False)
         self.register_buffer("highest", -lowest.flip(0), persistent=False)
 
