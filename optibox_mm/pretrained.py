@@ -1,10 +1,39 @@
 """Loading from the Hugging Face Hub or a local folder."""
 
-from collections.abc import Iterator
+import reprlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from torch import Tensor, nn
+from transformers.utils import logging
+
 from optibox_mm.errors import InputError
+
+
+class Frozen(nn.Module):
+    """Holds a pretrained model outside the module tree.
+
+    It follows ``to()``, but optimisers, checkpoints, DDP, ``train()`` and ``init_weights()`` never meet it.
+    """
+
+    model: Any
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        object.__setattr__(self, "model", model.float().eval().requires_grad_(False))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> Any:
+        self.model._apply(fn)
+        return super()._apply(fn, *args, **kwargs)
+
+
+def load_weights(loader: Any, name: str) -> Any:
+    """Load a model, and refuse one that transformers would leave partly random."""
+    model, report = load_pretrained(loader, name, output_loading_info=True)
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise InputError(f"{name!r} has no weights for {reprlib.repr(missing)}")
+    return model
 
 
 def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
@@ -19,8 +48,6 @@ def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    from transformers.utils import logging
-
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     # transformers reports the pooler and classifier weights that an encoder leaves unused, under a bar of its own.
     logging.set_verbosity_error()

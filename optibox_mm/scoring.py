@@ -16,6 +16,17 @@ def paired_iou(boxes: ArrayLike, truths: ArrayLike) -> NDArray[np.float64]:
     return shared / np.maximum(first_area + second_area - shared, 1e-9)
 
 
+def match_one_to_one(boxes: ArrayLike, truths: ArrayLike, min_iou: float) -> list[tuple[int, int]]:
+    """Let each box in turn claim the free truth that it overlaps most. Returns (box, truth) rows."""
+    pairs: list[tuple[int, int]] = []
+    for row, box in enumerate(np.asarray(boxes)):
+        ious = paired_iou(box, truths)
+        ious[[taken for _, taken in pairs]] = -1
+        if len(ious) and ious.max() >= min_iou:
+            pairs.append((row, int(ious.argmax())))
+    return pairs
+
+
 def accuracies(ious: NDArray[np.float64]) -> dict[str, float]:
     """Percentages. A hit is an IoU at or above the threshold; mAcc averages the thresholds 0.50, 0.55 ... 0.95."""
     return {

@@ -34,7 +34,7 @@ common = dict(data_root=data_root, max_boxes=boxes_per_image)
 coco = dict(common, data_prefix=dict(img="coco/images"), set_aside=0.05, pipeline=[*load, coco_noise, *augment])
 owlvit = dict(common, type="BoxFileDataset", pipeline=[*load, *augment])
 
-train_sets = [
+datasets = [
     dict(
         common,
         type="Flickr30kEntitiesDataset",
@@ -48,3 +48,7 @@ train_sets = [
     dict(owlvit, ann_file="cases/flickr_train.owlvit.jsonl"),
     dict(owlvit, ann_file="cases/coco_train.owlvit.jsonl", set_aside=0.05),
 ]
+train_dataloader = dict(dataset=dict(type="ConcatDataset", datasets=datasets))
+
+# mmengine formats every name left here at each checkpoint, which takes seconds.
+del jitter, flickr_noise, coco_noise, load, augment, common, coco, owlvit, datasets

@@ -23,6 +23,7 @@ train_dataloader = dict(
     pin_memory=False,
     dataset=dict(datasets=[flickr, coco_sharp, flickr_owlvit, flickr_owlvit, coco_owlvit]),
 )
+del flickr, coco_sharp, _, flickr_owlvit, coco_owlvit
 
 train_cfg = dict(max_iters=3600, val_interval=1200)
 optim_wrapper = dict(optimizer=dict(lr=1.5e-3, weight_decay=0.02))

@@ -9,7 +9,6 @@ train_dataloader = dict(
     persistent_workers=True,
     pin_memory=True,
     sampler=dict(type="InfiniteSampler", shuffle=True),
-    dataset=dict(type="ConcatDataset", datasets=_base_.train_sets),
 )
 
 iterations = 10_000

@@ -43,6 +43,8 @@ def build_parser() -> argparse.ArgumentParser:
     pack.add_argument("checkpoint", type=Path)
     pack.add_argument("folder", type=Path, help="the folder to create")
     pack.add_argument("--half", action="store_true", help="store float16 weights, at half the size")
+
+    command("doctor", "doctor", "list the installed versions, and the mend for each known clash")
     return parser
 
 

@@ -1,6 +1,7 @@
 """What MMDetection 3.3 needs on today's libraries, one file per cause. Each fix acts only where its cause is."""
 
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 
 from optibox_mm.errors import MissingExtraError
@@ -11,7 +12,6 @@ def apply() -> None:
     """Apply every fix, once. Call it before importing ``mmdet.models`` or ``mmdet.apis``."""
     if missing := [name for name in ("mmengine", "mmcv", "mmdet") if find_spec(name) is None]:
         raise MissingExtraError(f'this needs {", ".join(missing)}: in the optibox_mm folder, run pip install ".[mm]"')
-    from optibox_mm.compat import checkpoints, mmcv_ops
-
-    mmcv_ops.apply()
-    checkpoints.apply()
+    # In this order: the first two must act before mmdet.models is imported.
+    for cause in ("mmcv_ops", "transformers_5", "fairscale", "checkpoints", "array_inputs"):
+        import_module(f"{__name__}.{cause}").apply()

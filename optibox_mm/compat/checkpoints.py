@@ -1,47 +1,93 @@
-"""mmengine's checkpoints hold its log history, which torch's safe loader refuses unless it is on an allow-list."""
+"""Checkpoints load through an allow-list.
 
+mmengine's checkpoints hold its log history, which torch's safe loader refuses; and torch runs whatever code a
+checkpoint holds if it came from a URL, or in any case before torch 2.6.
+"""
+
+import os
+import pickle
+from codecs import encode
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from urllib.parse import urlparse
 
 import numpy as np
 import torch
 from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
-from mmengine.runner.checkpoint import load_from_local
+from mmengine.runner import checkpoint as mmengine_checkpoint
+
+from optibox_mm.errors import InputError
 
 HISTORY_STATISTICS = ("min", "max", "mean", "current")
+TORCH_HAS_ALLOW_LIST = hasattr(torch.serialization, "get_unsafe_globals_in_checkpoint")
 
 
 def apply() -> None:
-    if hasattr(torch.serialization, "get_unsafe_globals_in_checkpoint"):
-        torch.serialization.add_safe_globals(_allowed())
-    CheckpointLoader.register_scheme(prefixes="", loader=_load_without_code, force=True)
+    if TORCH_HAS_ALLOW_LIST:
+        torch.serialization.add_safe_globals([(value, name) for name, value in _allowed().items()])
+    CheckpointLoader.register_scheme(prefixes="", loader=load_checkpoint, force=True)
+    mmengine_checkpoint.load_url = _load_url
 
 
-def _allowed() -> list[Any]:
-    rebuild_array, rebuild_scalar = np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]
+def load_checkpoint(filename: str, map_location: Any) -> dict[str, Any]:
+    safely: dict[str, Any] = {"weights_only": True}
+    if not TORCH_HAS_ALLOW_LIST:
+        safely = {"pickle_module": SimpleNamespace(__name__=__name__, Unpickler=_Unpickler, load=_unpickle)}
+    with open(os.path.expanduser(filename), "rb") as file:
+        try:
+            checkpoint = torch.load(file, map_location=map_location, **safely)
+        except (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError, OSError) as error:
+            reason = next((line for line in str(error).splitlines() if "GLOBAL" in line), str(error)[:200])
+            # torch goes on to advise switching the check off.
+            reason = reason.split(". ")[0].strip()
+            raise InputError(f"{filename} is damaged, or holds more than weights and settings: {reason}") from error
+    if not isinstance(checkpoint, dict):
+        raise InputError(f"{filename} is not a checkpoint")
+    if isinstance(checkpoint.get("meta"), dict):
+        # Runner.resume would run this text as Python, only to compare GPU counts that mmengine no longer records.
+        checkpoint["meta"].pop("config", None)
+    return checkpoint
+
+
+def _load_url(url: str, model_dir: str | None = None, map_location: Any = None, progress: bool = True) -> Any:
+    path = Path(model_dir or Path(torch.hub.get_dir(), "checkpoints"), Path(urlparse(url).path).name)
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(url, str(path), progress=progress)
+    return load_checkpoint(str(path), map_location)
+
+
+def _allowed() -> dict[str, Any]:
     number_types = {type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]}
-    return [
-        HistoryBuffer,
-        (_history_statistic, "builtins.getattr"),
-        np.ndarray,
-        np.dtype,
-        *number_types,
+    classes = [HistoryBuffer, np.ndarray, np.dtype, *number_types]
+    rebuilders = {"_reconstruct": np.empty(0).__reduce__()[0], "scalar": np.float64(0).__reduce__()[0]}
+    return {
+        "builtins.getattr": _history_statistic,
+        **{f"{allowed.__module__}.{allowed.__qualname__}": allowed for allowed in classes},
         # Checkpoints name these as the NumPy that wrote them did: core before 2.0, _core since.
-        *((rebuild_array, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")),
-        *((rebuild_scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
-    ]
+        **{f"numpy.{core}.multiarray.{name}": rebuilders[name] for core in ("core", "_core") for name in rebuilders},
+    }
 
 
 def _history_statistic(owner: object, name: str) -> Any:
     """Stands in for ``getattr``, which would let a file reach any object, in the one use that checkpoints have."""
     if owner is not HistoryBuffer or name not in HISTORY_STATISTICS:
-        raise ValueError(f"refusing a checkpoint that reads the attribute {name!r}")
+        raise pickle.UnpicklingError(f"it reads the attribute {name!r}")
     return getattr(HistoryBuffer, name)
 
 
-def _load_without_code(filename: str, map_location: Any) -> Any:
-    checkpoint = load_from_local(filename, map_location)
-    if isinstance(checkpoint, dict) and isinstance(checkpoint.get("meta"), dict):
-        # Runner.resume would run this text as Python, only to compare GPU counts that mmengine no longer records.
-        checkpoint["meta"].pop("config", None)
-    return checkpoint
+class _Unpickler(pickle.Unpickler):
+    """The same allow-list for a torch whose own cannot be extended."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        allowed = {**torch._weights_only_unpickler._get_allowed_globals(), **_allowed(), "_codecs.encode": encode}
+        full_name = f"{module}.{name}".replace("__builtin__.", "builtins.")
+        if full_name not in allowed:
+            raise pickle.UnpicklingError(f"GLOBAL {full_name} is not allowed")
+        return allowed[full_name]
+
+
+def _unpickle(file: Any, **options: Any) -> Any:
+    return _Unpickler(file, **options).load()

@@ -9,6 +9,8 @@ import torch
 from mmengine.config import Config, DictAction
 from mmengine.runner import Runner
 
+from optibox_mm.models import RefinedDetector
+
 
 def train(arguments: Sequence[str] | None = None) -> None:
     parser = _parser("Train a model.")
@@ -35,7 +37,11 @@ def test(arguments: Sequence[str] | None = None) -> dict[str, float]:
     if options.amp:
         config.merge_from_dict({"test_cfg.fp16": True})
     config.resume, config.load_from = False, options.checkpoint or config.get("load_from")
-    return Runner.from_cfg(config).test()
+    runner = Runner.from_cfg(config)
+    for module in runner.model.modules():
+        if isinstance(module, RefinedDetector) and not config.load_from:
+            module.require_detector_weights()
+    return runner.test()
 
 
 def _parser(description: str) -> argparse.ArgumentParser:

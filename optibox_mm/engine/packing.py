@@ -1,11 +1,9 @@
 """From a training checkpoint to a refiner folder."""
 
 import json
-import pickle
 from pathlib import Path
 
-import torch
-
+from optibox_mm.compat.checkpoints import load_checkpoint
 from optibox_mm.errors import InputError
 from optibox_mm.refiner.folder import save_folder
 
@@ -15,11 +13,8 @@ DESCRIPTION_KEY = "_extra_state"
 
 def pack_checkpoint(checkpoint: Path, folder: Path, *, half: bool = False) -> None:
     """Write the checkpoint's refine head as a new refiner folder."""
-    try:
-        content = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        weights = dict(content.get("state_dict", content))
-    except (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, AttributeError, LookupError) as error:
-        raise InputError(f"{checkpoint} is not a checkpoint that can be loaded safely") from error
+    content = load_checkpoint(str(checkpoint), "cpu")
+    weights = content.get("state_dict", content)
     owners = [key.removesuffix(DESCRIPTION_KEY) for key in weights if key.endswith(DESCRIPTION_KEY)]
     heads = [owner for owner in owners if any(key.startswith(f"{owner}network.") for key in weights)]
     if len(heads) != 1:

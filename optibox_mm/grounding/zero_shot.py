@@ -15,7 +15,7 @@ from torchvision.ops import box_convert
 from optibox_mm.errors import InputError, Notice
 from optibox_mm.formats.fields import checked_phrase
 from optibox_mm.formats.images import load_image
-from optibox_mm.pretrained import load_pretrained
+from optibox_mm.pretrained import Frozen, load_pretrained, load_weights
 
 MODEL_TYPES = ("owlvit", "owlv2", "grounding-dino", "mm-grounding-dino")
 # Grounding DINO reads these as the end of a phrase.
@@ -29,17 +29,17 @@ class Candidates(NamedTuple):
     scores: Tensor
 
 
-class ZeroShotDetector(nn.Module):
+class ZeroShotDetector(Frozen):
     """Loads a detector by Hub id or folder."""
 
     def __init__(self, name: str) -> None:
-        super().__init__()
-        self.model_type = load_pretrained(transformers.AutoConfig, name).model_type
-        if self.model_type not in MODEL_TYPES:
-            raise InputError(f"{name!r} is a {self.model_type} model; the detector must be one of {MODEL_TYPES}")
+        model_type = load_pretrained(transformers.AutoConfig, name).model_type
+        if model_type not in MODEL_TYPES:
+            raise InputError(f"{name!r} is a {model_type} model; the detector must be one of {MODEL_TYPES}")
+        super().__init__(load_weights(transformers.AutoModelForZeroShotObjectDetection, name))
+        self.model_type = model_type
         self.processor = load_pretrained(transformers.AutoProcessor, name)
-        self.model = load_pretrained(transformers.AutoModelForZeroShotObjectDetection, name)
-        self.eval()
+        self._last_queries: tuple[list[str], Tensor] | None = None
 
     @torch.no_grad()
     def forward(self, image: Any, phrases: Sequence[str]) -> Candidates:
@@ -56,10 +56,20 @@ class ZeroShotDetector(nn.Module):
         return Candidates(boxes, found.scores.float())
 
     def _owl(self, pixels: Any, phrases: list[str]) -> Candidates:
-        limit = self.model.config.text_config.max_position_embeddings
-        tokens = self._tokens(phrases, limit, padding="max_length", return_tensors="pt").to(self.model.device)
-        output = self.model(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"], **pixels)
-        return Candidates(output.pred_boxes[0], output.logits[0].sigmoid())
+        feature_map = self.model.image_embedder(pixel_values=pixels["pixel_values"])[0]
+        features = feature_map.flatten(1, 2)
+        logits = self.model.class_predictor(features, self._owl_queries(phrases).to(features)[None])[0]
+        return Candidates(self.model.box_predictor(features, feature_map)[0], logits[0].sigmoid())
+
+    def _owl_queries(self, phrases: list[str]) -> Tensor:
+        """Eighty class names cost as much as the image, and a data set asks for the same ones every time."""
+        if self._last_queries is None or self._last_queries[0] != phrases:
+            encoder = getattr(self.model, self.model_type)
+            limit = self.model.config.text_config.max_position_embeddings
+            tokens = self._tokens(phrases, limit, padding="max_length", return_tensors="pt").to(self.model.device)
+            pooled = encoder.text_model(tokens["input_ids"], tokens["attention_mask"]).pooler_output
+            self._last_queries = phrases, nn.functional.normalize(encoder.text_projection(pooled), dim=-1)
+        return self._last_queries[1]
 
     def _grounding_dino(self, pixels: Any, phrases: list[str]) -> Candidates:
         """Score each phrase on its own token positions, so that "dog" is not confused with the end of "hot dog"."""

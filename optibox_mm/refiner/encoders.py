@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from optibox_mm.errors import InputError, Notice
-from optibox_mm.pretrained import load_pretrained
+from optibox_mm.pretrained import Frozen, load_pretrained, load_weights
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
@@ -40,28 +40,7 @@ class Normalise(nn.Module):
         return (pixels - self.mean) / self.std
 
 
-class FrozenEncoder(nn.Module):
-    """Holds a transformers model outside the module tree.
-
-    It follows ``to()``, but optimisers, checkpoints, DDP, ``train()`` and ``init_weights()`` never meet it.
-    """
-
-    model: Any
-
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        model, report = load_pretrained(transformers.AutoModel, name, output_loading_info=True)
-        missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
-        if missing:
-            raise InputError(f"the encoder {name!r} has no weights for {reprlib.repr(missing)}")
-        object.__setattr__(self, "model", model.float().eval().requires_grad_(False))
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> Any:
-        self.model._apply(fn)
-        return super()._apply(fn, *args, **kwargs)
-
-
-class ImageEncoder(FrozenEncoder):
+class ImageEncoder(Frozen):
     """Encode whole images, each squeezed to a ``size`` square, into (B, C, h, w) maps.
 
     Args:
@@ -72,7 +51,7 @@ class ImageEncoder(FrozenEncoder):
     """
 
     def __init__(self, name: str, *, size: int, layers: Sequence[int] | None = None) -> None:
-        super().__init__(name)
+        super().__init__(load_weights(transformers.AutoModel, name))
         self.size, self.layers = size, layers
         self.normalise = Normalise()
         config = self.model.config
@@ -115,11 +94,11 @@ class ImageEncoder(FrozenEncoder):
         return features[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
 
 
-class PhraseEncoder(FrozenEncoder):
+class PhraseEncoder(Frozen):
     """Encode each phrase as the unit-length mean of its token vectors, and None as zeros."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(name)
+        super().__init__(load_weights(transformers.AutoModel, name))
         self.tokenizer = load_pretrained(transformers.AutoTokenizer, name)
         self.channels: int = self.model.config.hidden_size
         self._remembered: dict[str | None, Tensor] = {}

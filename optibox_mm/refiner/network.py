@@ -24,6 +24,7 @@ class Settings:
     image_encoder: str
     image_size: int
     image_layers: Sequence[int] | None = None
+    feature_channels: int | None = None
     phrase_encoder: str
     steps: int
 
@@ -52,6 +53,9 @@ class RefineNetwork(nn.Module):
 
     Every argument is a list with one entry an image: (3, H, W) uint8 RGB tensors of any size, (N, 4) pixel xyxy
     boxes, and N phrases, any of which may be None.
+
+    A network with ``feature_channels`` has no image encoder. Its caller passes ``features`` instead: square
+    (B, C, S, S) maps, each covering exactly its image.
     """
 
     settings_type: ClassVar[type[Settings]]
@@ -60,9 +64,14 @@ class RefineNetwork(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.settings = settings
-        self.image_encoder = ImageEncoder(
-            settings.image_encoder, size=settings.image_size, layers=settings.image_layers
-        )
+        self.image_encoder: ImageEncoder | None = None
+        if settings.feature_channels is not None:
+            self.feature_channels = settings.feature_channels
+        else:
+            self.image_encoder = ImageEncoder(
+                settings.image_encoder, size=settings.image_size, layers=settings.image_layers
+            )
+            self.feature_channels = self.image_encoder.channels
         self.phrase_encoder = PhraseEncoder(settings.phrase_encoder)
         self.feature_cache: Path | None = None
 
@@ -79,6 +88,7 @@ class RefineNetwork(nn.Module):
         boxes: Sequence[Tensor],
         phrases: Sequence[Sequence[str | None]],
         steps: int | None = None,
+        features: Tensor | None = None,
     ) -> list[Refined]:
         """Refine the boxes. One with no area inside its image comes back as it is, with a quality of 0."""
         steps = self.settings.steps if steps is None else steps
@@ -88,7 +98,7 @@ class RefineNetwork(nn.Module):
         quality = refined.new_zeros(len(refined))
         if len(refined):
             queries = self._queries(images, boxes, phrases)
-            context = self._encode_images(images)
+            context = self._encode_images(images, features)
             visible = (sizes(queries.boxes) > 0).all(1).nonzero()[:, 0]
             for start in range(0, len(visible), size := BOXES_PER_PASS.get(self.device.type, 64)):
                 rows = visible[start : start + size]
@@ -110,14 +120,16 @@ class RefineNetwork(nn.Module):
         phrases: Sequence[Sequence[str | None]],
         truths: Sequence[Tensor],
         steps: int | None = None,
+        features: Tensor | None = None,
     ) -> dict[str, Tensor]:
-        """The losses for moving each box onto the same row of ``truths``."""
-        if not any(len(own) for own in boxes):
+        """The losses for moving each box onto the same row of ``truths``. With no steps, nothing is learnt."""
+        steps = self.settings.steps if steps is None else steps
+        if not steps or not any(len(own) for own in boxes):
             # DDP needs a gradient for every parameter from every process.
             return {"loss_empty": torch.stack([parameter.sum() for parameter in self.parameters()]).sum() * 0}
         queries = self._queries(images, boxes, phrases)
         targets = clip(torch.cat(list(truths)).to(queries.boxes), queries.image_sizes)
-        return self._loss(self._encode_images(images), queries, targets, steps or self.settings.steps)
+        return self._loss(self._encode_images(images, features), queries, targets, steps)
 
     def _queries(
         self, images: Sequence[Tensor], boxes: Sequence[Tensor], phrases: Sequence[Sequence[str | None]]
@@ -131,11 +143,18 @@ class RefineNetwork(nn.Module):
         inside = clip(torch.cat(list(boxes)).to(image_sizes), image_sizes)
         return Queries(inside, index.to(self.device), image_sizes, vectors)
 
-    def _encode_images(self, images: Sequence[Tensor]) -> Any:
+    def _encode_images(self, images: Sequence[Tensor], features: Tensor | None) -> Any:
         images = [image.to(self.device, non_blocking=True) for image in images]
-        if self.feature_cache is None:
-            return self._context(images, self.image_encoder(images))
-        return self._context(images, cached_features(self.image_encoder, images, self.feature_cache))
+        if self.image_encoder is None:
+            if features is None:
+                raise InputError("this refiner reads its detector's feature maps, so it runs only behind that detector")
+            if features.shape[1] != self.feature_channels:
+                raise InputError(f"feature_channels is {self.feature_channels}, but the maps have {features.shape[1]}")
+        elif self.feature_cache is None:
+            features = self.image_encoder(images)
+        else:
+            features = cached_features(self.image_encoder, images, self.feature_cache)
+        return self._context(images, features)
 
     def _context(self, images: Sequence[Tensor], features: Tensor) -> Any:
         """Do the work that all the boxes of an image share."""

@@ -34,7 +34,7 @@ class OptiBox(RefineNetwork):
 
     def __init__(self, settings: OptiBoxSettings) -> None:
         super().__init__(settings)
-        pooled_channels = self.image_encoder.channels * settings.roi_size**2
+        pooled_channels = self.feature_channels * settings.roi_size**2
         self.project = nn.Linear(pooled_channels + self.phrase_encoder.channels, settings.width)
         self.shared = nn.Linear(settings.width, settings.width)
         self.to_deltas = nn.Linear(settings.width, 4)

@@ -22,11 +22,14 @@ class BoxRefiner(BaseModel):
         proposals = [sample.proposals for sample in data_samples]
         if mode == "loss":
             return self.refine_head.loss(inputs, proposals)
-        if not self.refine_head.has_weights:
-            raise InputError("the refine head has no trained weights; load its checkpoint or set `pretrained`")
         results = self.refine_head.predict(inputs, proposals)
         if mode == "tensor":
             return tuple(result.bboxes for result in results)
         for sample, result in zip(data_samples, results, strict=True):
             sample.pred_instances = result
         return data_samples
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        if not any(key.startswith(f"{prefix}refine_head.") for key in state_dict):
+            raise InputError("the checkpoint holds no refine head, so it matches none of the model's weights")
+        super()._load_from_state_dict(state_dict, prefix, *args)

@@ -22,7 +22,7 @@ class RefineHead(nn.Module):
     """Adapts `InstanceData` to a `RefineNetwork`.
 
     Both methods take one (3, H, W) uint8 RGB tensor and one `InstanceData` an image. The instances hold ``bboxes``
-    in that tensor's pixels, and may hold ``phrases``.
+    in that tensor's pixels, and may hold ``phrases``. ``features`` is for a head with ``feature_channels``.
 
     Args:
         pretrained: A preset, a refiner folder or a Hub id, loaded at once. None starts a new network.
@@ -57,21 +57,27 @@ class RefineHead(nn.Module):
             self.network.init_weights()
         self.has_weights = True
 
-    def loss(self, images: Sequence[Tensor], instances: Sequence[InstanceData]) -> dict[str, Tensor]:
+    def loss(
+        self, images: Sequence[Tensor], instances: Sequence[InstanceData], features: Tensor | None = None
+    ) -> dict[str, Tensor]:
         """The losses for moving ``bboxes`` onto ``target_bboxes``."""
         targets = [torch.as_tensor(own.target_bboxes) for own in instances]
-        return self.network.loss(images, *_boxes_and_phrases(instances), targets, self.train_steps)
+        return self.network.loss(images, *_boxes_and_phrases(instances), targets, self.train_steps, features)
 
-    def predict(self, images: Sequence[Tensor], instances: Sequence[InstanceData]) -> list[InstanceData]:
+    def predict(
+        self, images: Sequence[Tensor], instances: Sequence[InstanceData], features: Tensor | None = None
+    ) -> list[InstanceData]:
         """Return copies with new ``bboxes``, the old ones as ``input_bboxes``, and ``quality`` if it is predicted."""
+        if not self.has_weights:
+            raise InputError("the refine head has no trained weights; load its checkpoint, or set `pretrained`")
         boxes, phrases = _boxes_and_phrases(instances)
-        results = []
-        for own, before, refined in zip(instances, boxes, self.network(images, boxes, phrases), strict=True):
-            result = own.clone()
+        results = [own.new(**dict(own.items())) for own in instances]
+        for result, before, refined in zip(
+            results, boxes, self.network(images, boxes, phrases, None, features), strict=True
+        ):
             result.bboxes, result.input_bboxes = refined.boxes, before.to(refined.boxes)
             if refined.quality is not None:
                 result.quality = refined.quality
-            results.append(result)
         return results
 
     def get_extra_state(self) -> Tensor:
@@ -79,8 +85,19 @@ class RefineHead(nn.Module):
         return torch.frombuffer(bytearray(json.dumps(describe(self.network)).encode()), dtype=torch.uint8)
 
     def set_extra_state(self, state: Tensor) -> None:
-        # The config, not the checkpoint, decides the settings.
-        self.has_weights = True
+        """The config, not the checkpoint, decides the settings."""
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        # mmengine only warns of weights that do not fit, and the head would then return random boxes.
+        own = self.state_dict(prefix=prefix)
+        if any(key in state_dict for key in own):
+            for key, weight in self.network.state_dict(prefix=f"{prefix}network.").items():
+                if key not in state_dict or state_dict[key].shape != weight.shape:
+                    raise InputError(f"the checkpoint's refine head differs from the config's, first at {key}")
+            self.has_weights = True
+        else:
+            state_dict.update(own)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
 
 def _boxes_and_phrases(instances: Sequence[InstanceData]) -> tuple[list[Tensor], list[list[str | None]]]:

@@ -64,7 +64,7 @@ class EdgeRefiner(RefineNetwork):
         self.register_buffer("crop_positions", window_positions(settings.crop_size), persistent=False)
         self.normalise = Normalise()
         self.crop_encoder = _crop_encoder(settings.crop_encoder, pretrained=False)
-        self.scene = nn.Sequential(nn.Dropout(0.1), nn.Linear(self.image_encoder.channels, settings.width))
+        self.scene = nn.Sequential(nn.Dropout(0.1), nn.Linear(self.feature_channels, settings.width))
         self.look = Look(
             crop_size=settings.crop_size,
             crop_channels=self.crop_encoder.feature_info.channels(),

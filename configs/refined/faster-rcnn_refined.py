@@ -1,0 +1,9 @@
+_base_ = "mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"
+custom_imports = dict(imports=["optibox_mm.plugin"])
+model = dict(
+    _delete_=True,
+    type="RefinedDetector",
+    detector={{_base_.model}},
+    backbone={},  # init_detector reads this key
+    refine_head=dict(type="EdgeRefineHead", pretrained="default"),
+)

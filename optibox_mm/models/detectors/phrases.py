@@ -1,0 +1,52 @@
+"""The phrases in MMDetection's samples and predictions."""
+
+from collections.abc import Sequence
+
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
+from mmengine.visualization import Visualizer
+from torch import nn
+
+# What mmdet calls a box whose label it cannot trace back to the caption.
+UNKNOWN_LABEL = "unobject"
+# What mmdet puts between the spans of one phrase, and between the entities of one prompt.
+SPAN_SEPARATOR, ENTITY_SEPARATOR = " / ", ". "
+
+
+def class_names_of(model: nn.Module) -> Sequence[str]:
+    """`init_detector` and the inferencers leave the data set's classes on the model; a Runner, on its visualizer."""
+    meta = getattr(model, "dataset_meta", None)
+    if meta is None and Visualizer._instance_dict:
+        meta = Visualizer.get_current_instance().dataset_meta
+    return (meta or {}).get("classes") or ()
+
+
+def prompted_phrases(sample: DetDataSample) -> list[str]:
+    """What the sample asks a grounding detector to find, in label order."""
+    text, spans = sample.get("text"), sample.get("tokens_positive")
+    if not isinstance(text, str):
+        return list(text or ())
+    if spans is None:
+        return [entity for part in f"{text} ".split(ENTITY_SEPARATOR) if (entity := part.strip())]
+    return [text] if spans == -1 else [" ".join(text[start:end] for start, end in own) for own in spans]
+
+
+def predicted_phrases(predicted: InstanceData, class_names: Sequence[str]) -> list[str | None]:
+    if "label_names" in predicted:
+        names = [None if name == UNKNOWN_LABEL else name for name in predicted.label_names]
+    else:
+        names = [class_names[label] if label < len(class_names) else None for label in predicted.labels.tolist()]
+    return [name and name.replace(SPAN_SEPARATOR, " ").replace("_", " ").rstrip(". ") for name in names]
+
+
+def as_prompt(sample: DetDataSample) -> tuple[DetDataSample, list[int] | None]:
+    """A training sample as `predict` takes it, and the training label that each predicted label then stands for."""
+    prompt = sample.new(**{key: value for key, value in sample.items() if key == "proposals"})
+    spans = sample.get("tokens_positive")
+    if not isinstance(spans, dict):
+        if "text" in sample:
+            # Otherwise mmdet would look for noun phrases in the class names, with data that it downloads.
+            prompt.set_metainfo({"custom_entities": True})
+        return prompt, None
+    prompt.set_metainfo({"tokens_positive": list(spans.values())})
+    return prompt, list(spans)
