@@ -1,18 +1,17 @@
-# The config of the shipped weights.
+# With --amp, this config made the shipped weights.
 _base_ = ["../_base_/runtime.py", "../_base_/refine_data.py", "../_base_/case_files.py"]
 
 model = dict(type="BoxRefiner", refine_head=dict(type="EdgeRefineHead", train_steps=3))
 
 train_dataloader = dict(
-    batch_size=32,
-    num_workers=12,
+    batch_size=48,
+    num_workers=7,
     persistent_workers=True,
     pin_memory=True,
     sampler=dict(type="InfiniteSampler", shuffle=True),
 )
 
-iterations = 10_000
-train_cfg = dict(type="IterBasedTrainLoop", max_iters=iterations, val_interval=2500)
+train_cfg = dict(type="IterBasedTrainLoop", max_iters=4500, val_interval=1500)
 optim_wrapper = dict(
     type="OptimWrapper",
     constructor="MergedGroupsConstructor",
@@ -24,7 +23,7 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.02, by_epoch=False, end=200),
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
-auto_scale_lr = dict(enable=False, base_batch_size=32)
+auto_scale_lr = dict(enable=False, base_batch_size=48)
 
 default_hooks = dict(
     checkpoint=dict(by_epoch=False, interval=500),

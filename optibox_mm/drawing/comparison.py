@@ -40,7 +40,9 @@ def _with_boxes(photo: Image.Image, boxes: Boxes, scale: float) -> Image.Image:
     panel = photo.copy()
     pen = ImageDraw.Draw(panel)
     for row, box in enumerate(boxes):
-        x1, y1, x2, y2 = (round(value * scale) for value in box)
+        # A detector may give two phrases the very same box; the later one goes around the earlier.
+        spread = 4 * list(boxes[:row]).count(box)
+        x1, y1, x2, y2 = (round(value * scale) + side * spread for value, side in zip(box, (-1, -1, 1, 1), strict=True))
         pen.rectangle((x1 - 2, y1 - 2, x2 + 1, y2 + 1), outline="black", width=5)
         pen.rectangle((x1 - 1, y1 - 1, x2, y2), outline=COLOURS[row % len(COLOURS)], width=3)
     return panel
