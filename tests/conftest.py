@@ -1,9 +1,11 @@
+import functools
 import string
 
 import pytest
 import torch
 import transformers
 from hypothesis import settings
+from made_detectors import save_detector
 
 from optibox_mm import Refiner
 from optibox_mm.refiner.edge.network import EdgeRefiner, EdgeSettings
@@ -81,3 +83,9 @@ def any_folder(request):
 @pytest.fixture(scope="session")
 def refiner(any_folder):
     return Refiner.from_pretrained(any_folder, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def zero_shot_folder(encoders, tmp_path_factory):
+    """Builds a small random OWL-ViT, OWLv2 or Grounding DINO, and returns its folder."""
+    return functools.cache(lambda kind: save_detector(kind, tmp_path_factory.mktemp(kind), encoders["phrase_encoder"]))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from mmengine.config import Config, DictAction
+from mmengine.device import get_device
 from mmengine.runner import Runner
 
 from optibox_mm.models import RefinedDetector
@@ -61,11 +62,18 @@ def _read_config(options: argparse.Namespace) -> Config:
     config.merge_from_dict(options.cfg_options)
     config.launcher = options.launcher
     config.work_dir = options.work_dir or config.get("work_dir") or str(Path("work_dirs", Path(options.config).stem))
+    if options.launcher == "pytorch" and get_device() == "cpu":
+        # mmengine's own start-up and model wrapper both assume a GPU.
+        torch.distributed.init_process_group("gloo")
+        wrapper = dict(
+            type="MMDistributedDataParallel", find_unused_parameters=config.get("find_unused_parameters", False)
+        )
+        config.model_wrapper_cfg = {**wrapper, **config.get("model_wrapper_cfg", {}), "device_ids": None}
     return config
 
 
 def _mixed_precision() -> dict[str, object]:
-    if not torch.cuda.is_available():
+    if get_device() == "cpu":
         # mmengine's mixed-precision optimiser refuses to run on a processor.
         raise SystemExit("--amp needs a GPU for training")
     return {"type": "AmpOptimWrapper", "loss_scale": "dynamic"}

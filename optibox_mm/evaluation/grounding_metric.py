@@ -56,7 +56,8 @@ class GroundingMetric(BaseMetric):
 
     def compute_metrics(self, results: list[Any]) -> dict[str, float]:
         before, after = np.reshape([ious for sample in results for ious in sample], (-1, 2)).T
-        return score(before, after)
+        # mmengine writes an integer metric to its JSON log as null.
+        return {name: float(value) for name, value in score(before, after).items()}
 
     def _pairs(
         self, boxes: Array, predicted: dict[str, Any], annotated: dict[str, Any]

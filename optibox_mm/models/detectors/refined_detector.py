@@ -1,6 +1,7 @@
 """Any MMDetection detector, then a refine head."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import bbox_overlaps, get_box_tensor
+from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
@@ -52,7 +54,8 @@ class RefinedDetector(BaseDetector):
     ) -> None:
         super().__init__()
         injected = {} if data_preprocessor is None else {"data_preprocessor": data_preprocessor}
-        self.detector = MODELS.build(type(detector)({**injected, **detector}))
+        # A copy, since DETR-like detectors write into their config and then refuse it.
+        self.detector = MODELS.build(deepcopy(ConfigDict({**injected, **detector})))
         self.data_preprocessor = self.detector.data_preprocessor
         self.refine_head = MODELS.build(refine_head)
         self.top_k, self.min_score, self.min_iou, self.class_names = top_k, min_score, min_iou, class_names
