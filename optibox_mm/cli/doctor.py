@@ -37,9 +37,9 @@ IMPORT_MENDS = {
 }
 PLAIN_TRIAL = "import torch, optibox_mm.refiner.api; print('CUDA:', 'yes' if torch.cuda.is_available() else 'no')"
 MM_TRIAL = """
-import optibox_mm.plugin, mmengine, mmengine.utils.dl_utils as extras
+import optibox_mm.plugin, mmengine
 mmengine.utils.is_installed('mmdet')
-print('mmcv ops:', 'compiled' if extras.mmcv_full_available() else 'from torchvision')
+print('mmcv ops:', 'compiled' if optibox_mm.compat.mmcv_ops.is_compiled() else 'from torchvision')
 """
 
 

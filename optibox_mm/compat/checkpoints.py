@@ -7,6 +7,7 @@ checkpoint holds if it came from a URL, or in any case before torch 2.6.
 import os
 import pickle
 from codecs import encode
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -82,7 +83,8 @@ class _Unpickler(pickle.Unpickler):
     """The same allow-list for a torch whose own cannot be extended."""
 
     def find_class(self, module: str, name: str) -> Any:
-        allowed = {**torch._weights_only_unpickler._get_allowed_globals(), **_allowed(), "_codecs.encode": encode}
+        added_by_later_torch = {"_codecs.encode": encode, "collections.Counter": Counter, "builtins.set": set}
+        allowed = {**torch._weights_only_unpickler._get_allowed_globals(), **added_by_later_torch, **_allowed()}
         full_name = f"{module}.{name}".replace("__builtin__.", "builtins.")
         if full_name not in allowed:
             raise pickle.UnpicklingError(f"GLOBAL {full_name} is not allowed")

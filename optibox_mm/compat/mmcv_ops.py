@@ -19,7 +19,7 @@ def apply() -> None:
     if EXTENSION in sys.modules or find_spec(EXTENSION) is not None:
         return
     extension = ModuleType(EXTENSION)
-    # With no loader, mmengine goes on seeing that the compiled ops are absent.
+    # With no loader, mmengine 0.10.7 goes on seeing that the compiled ops are absent.
     extension.__spec__ = ModuleSpec(EXTENSION, None)
     vars(extension).update(nms=nms, __getattr__=_unavailable)
     sys.modules[EXTENSION] = extension
@@ -34,6 +34,11 @@ def apply() -> None:
             setattr(import_module(owner), replacement.__name__, replacement)
     attention = import_module("mmcv.ops.multi_scale_deform_attn")
     attention.MultiScaleDeformableAttnFunction.apply = staticmethod(multi_scale_deformable_attention)
+
+
+def is_compiled() -> bool:
+    """Whether mmcv's own ops are in use, once `apply` has run."""
+    return getattr(import_module(EXTENSION), "nms", None) is not nms
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:

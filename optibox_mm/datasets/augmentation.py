@@ -2,7 +2,6 @@
 
 import re
 from collections import deque
-from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -45,7 +44,7 @@ class FlipWithPhrases(BaseTransform):
 class RandomWindow(BaseTransform):
     """Crops at random without cutting any box, which would loosen it, then resizes by a factor within ``scale``."""
 
-    def __init__(self, *, prob: float = 0.5, scale: Sequence[float] = (0.45, 1.0)) -> None:
+    def __init__(self, *, prob: float = 0.5, scale: tuple[float, float] = (0.45, 1.0)) -> None:
         self.prob, self.scale = prob, scale
 
     def transform(self, results: Item) -> Item:

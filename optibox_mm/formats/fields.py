@@ -1,8 +1,6 @@
 """The values that every format holds, and their checks."""
 
 import reprlib
-from collections.abc import Sequence
-from numbers import Real
 from typing import Any, NamedTuple
 
 from optibox_mm.errors import InputError
@@ -27,16 +25,17 @@ class Region(NamedTuple):
 
 
 def checked_numbers(value: Any, name: str = "box") -> Box:
-    """Return ``value`` as four finite floats."""
-    if not (
-        isinstance(value, Sequence)
-        and len(value) == 4
-        and all(isinstance(number, Real) and not isinstance(number, bool) for number in value)
-    ):
-        raise InputError(f"{name} must be four numbers, not {reprlib.repr(value)}")
-    if not all(abs(number) <= MAX_COORDINATE for number in value):
+    """Return ``value`` as four finite floats. Numbers may be quoted, as files converted from tables have them."""
+    try:
+        if not isinstance(value, list | tuple) or any(isinstance(number, bool) for number in value):
+            raise TypeError
+        first, second, third, fourth = map(float, value)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must be four numbers, not {reprlib.repr(value)}") from None
+    numbers = first, second, third, fourth
+    if not all(abs(number) <= MAX_COORDINATE for number in numbers):
         raise InputError(f"{name} {reprlib.repr(value)} must be finite and within ±{MAX_COORDINATE:,.0f}")
-    return float(value[0]), float(value[1]), float(value[2]), float(value[3])
+    return numbers
 
 
 def checked_box(value: Any, name: str = "box") -> Box:
@@ -48,10 +47,10 @@ def checked_box(value: Any, name: str = "box") -> Box:
 
 
 def checked_phrase(value: Any) -> str | None:
-    """Return the phrase without surrounding space, or None for a missing or blank one."""
+    """Return the phrase with single, plain spaces, or None for a missing or blank one."""
     if value is None:
         return None
     if not isinstance(value, str):
         raise InputError(f"a phrase must be text or null, not {reprlib.repr(value)}")
     # JSON can spell half a surrogate pair, which no tokenizer accepts.
-    return value.encode(errors="replace").decode().strip() or None
+    return " ".join(value.encode(errors="replace").decode().split()) or None

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from optibox_mm.formats.fields import Box, Region, checked_box, checked_phrase
 from optibox_mm.formats.jsontext import reading
 
-MENTION = re.compile(r"\[/EN#(\d+)/\S* ([^\[\]]*)\]")
+MENTION = re.compile(r"\[/EN#(\d+)/\S*\s([^\[\]]*)\]")
 NOT_VISUAL_CHAIN = "0"
 
 

@@ -63,7 +63,8 @@ def test_entities_count_from_zero_and_join_a_chain(tmp_path):
     )
     (tmp_path / "Sentences/42.txt").write_text(
         "[/EN#11/people Two girls] on [/EN#13/scene the beach] have [/EN#0/notvisual fun] .\n"
-        "[/EN#14/people/other A girl] waves .\n"
+        "[/EN#14/people/other\xa0A\xa0girl] waves .\n",
+        encoding="utf-8",
     )
     assert summary(flickr30k.read_regions(tmp_path / "test.txt")) == [
         ("42.jpg", "Two girls", (0, 5, 60, 30)),

@@ -22,7 +22,8 @@ def read(tmp_path, content):
         f"\ufeff{GOOD}\r\n",
         f"\n  \n{GOOD}  \n\n",
         GOOD.replace("/", "\\\\"),
-        GOOD.replace("café", " caf\\u00e9 "),
+        GOOD.replace("30.5", '"30.5"'),
+        GOOD.replace("café", "\xa0caf\\u00e9 "),
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):
@@ -40,7 +41,7 @@ def test_a_blank_phrase_is_no_phrase(tmp_path, phrase):
     [
         ("30.5", "NaN", "finite"),
         ("30.5", "1e999", "finite"),
-        ("30.5", "9" * 400, "finite"),
+        ("30.5", "9" * 400, "four numbers"),
         ("30.5, ", "", "four numbers"),
         ("30.5", "true", "four numbers"),
         ("30.5", '"30,5"', "four numbers"),

@@ -5,14 +5,13 @@ import pytest
 import torch
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 from mmdet.registry import MODELS
-from mmengine.utils.dl_utils import mmcv_full_available
 from torch.nn import functional
 from torch.testing import assert_close
 
 from optibox_mm.compat import mmcv_ops
 
-compiled = pytest.mark.skipif(not mmcv_full_available(), reason="needs a compiled mmcv")
-lite = pytest.mark.skipif(mmcv_full_available(), reason="needs mmcv-lite")
+compiled = pytest.mark.skipif(not mmcv_ops.is_compiled(), reason="needs a compiled mmcv")
+lite = pytest.mark.skipif(mmcv_ops.is_compiled(), reason="needs mmcv-lite")
 
 
 def assert_same_values_and_gradients(ours, theirs, *tensors):

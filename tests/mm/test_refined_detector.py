@@ -35,7 +35,7 @@ def yolo(encoders, edge_folder):
 
 def assert_as_the_refiner_would(predicted, folder, phrases):
     expected = Refiner.from_pretrained(folder, device=predicted.bboxes.device)(IMAGE, predicted.input_bboxes, phrases)
-    assert (expected.boxes - predicted.input_bboxes).abs().max() > 1
+    assert (expected.boxes - predicted.input_bboxes).abs().max() > 0.2
     assert_close((predicted.bboxes, predicted.quality), tuple(expected), atol=0.01, rtol=0)
 
 

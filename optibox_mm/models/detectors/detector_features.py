@@ -13,7 +13,8 @@ from torchvision.ops import roi_align
 def recorded_features(detector: Any) -> Iterator[list[Tensor]]:
     """Run the detector's backbone and neck at most once in this block, and yield the list that receives the maps."""
     maps: list[Tensor] = []
-    extract, containers = detector.extract_feat, []
+    containers: list[type] = []
+    extract = detector.extract_feat
 
     def extract_once(*args: Any, **kwargs: Any) -> Any:
         if containers:

@@ -27,10 +27,11 @@ def input_pixels(batch_input: Tensor, sample: DetDataSample, preprocessor: Any) 
 def original_pixels(batch_input: Tensor, sample: DetDataSample, preprocessor: Any) -> Tensor:
     """The image as `Refiner` would read it: the frame of ``rescale=True``."""
     path, size = sample.get("img_path"), tuple(sample.ori_shape[:2])
+    image = None
     if "ori_img" in sample:
         image = load_image(sample.ori_img[..., 2::-1] if sample.ori_img.ndim == 3 else sample.ori_img)
-    else:
-        image = load_image(path) if path and os.path.isfile(path) else None
+    elif path and os.path.isfile(path):
+        image = load_image(path)
     if image is None or image.shape[:2] != size:
         # The pipeline read from remote storage, or ignored an EXIF rotation.
         width, height = (round(side) for side in original_extent(sample))

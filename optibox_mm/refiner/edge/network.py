@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import timm
 import torch
@@ -138,7 +138,7 @@ class EdgeRefiner(RefineNetwork):
         return {name: torch.cat(values).mean() for name, values in losses.items()}
 
 
-def _crop_encoder(name: str, *, pretrained: bool) -> nn.Module:
+def _crop_encoder(name: str, *, pretrained: bool) -> Any:
     return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=(1, 2, 3))
 
 

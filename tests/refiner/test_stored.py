@@ -1,0 +1,24 @@
+"""What users saved with earlier releases. The files in tests/stored are never rewritten."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from made_data import ROOT
+from torch.testing import assert_close
+
+from optibox_mm import Refiner
+
+STORED = ROOT / "tests/stored"
+ENCODERS = {name: str(STORED / name) for name in ("image_encoder", "phrase_encoder")}
+IMAGE = (np.indices((90, 120, 3)) ** 2).sum(0).astype(np.uint8)
+BOXES, PHRASES = [[10, 20, 70, 80], [60, 5, 118, 40]], ["red block", None]
+
+
+@pytest.mark.parametrize("name", ["edge_v1", "optibox_v1"])
+def test_a_stored_folder_gives_the_boxes_that_it_gave(name):
+    result = Refiner.from_pretrained(STORED / name, device="cpu", **ENCODERS)(IMAGE, BOXES, PHRASES)
+    boxes, quality = json.loads((STORED / "expected.json").read_text())[name]
+    assert_close(result.boxes, torch.tensor(boxes), atol=0.02, rtol=0)
+    assert_close(result.quality, quality and torch.tensor(quality), atol=1e-3, rtol=0)
