@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from huggingface_hub import utils as hub
 from torch import Tensor, nn
 from transformers.utils import logging
 
@@ -49,12 +50,17 @@ def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
 @contextmanager
 def _quiet() -> Iterator[None]:
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    had_download_bars = not hub.are_progress_bars_disabled()
     # transformers reports the pooler and classifier weights that an encoder leaves unused, under a bar of its own.
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    if had_download_bars:
+        hub.enable_progress_bars()
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
+        if not had_download_bars:
+            hub.disable_progress_bars()

@@ -13,5 +13,5 @@ def apply() -> None:
     if missing := [name for name in ("mmengine", "mmcv", "mmdet") if find_spec(name) is None]:
         raise MissingExtraError(f'this needs {", ".join(missing)}: in the optibox_mm folder, run pip install ".[mm]"')
     # In this order: the first two must act before mmdet.models is imported.
-    for cause in ("mmcv_ops", "transformers_5", "fairscale", "checkpoints", "array_inputs"):
+    for cause in ("mmcv_ops", "transformers_5", "fairscale", "checkpoints", "array_inputs", "onedl_grounding_dino"):
         import_module(f"{__name__}.{cause}").apply()

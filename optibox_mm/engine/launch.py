@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from mmengine.config import Config, DictAction
 from mmengine.device import get_device
-from mmengine.runner import Runner
+from mmengine.runner import Runner, find_latest_checkpoint
 
 from optibox_mm.models import RefinedDetector
 
@@ -25,8 +25,9 @@ def train(arguments: Sequence[str] | None = None) -> None:
         config.merge_from_dict({"optim_wrapper": _mixed_precision()})
     if options.auto_scale_lr:
         config.merge_from_dict({"auto_scale_lr.enable": True})
-    if options.resume:
-        config.resume, config.load_from = True, None if options.resume == "auto" else options.resume
+    # With nothing to resume yet, the run starts as the config says, from its load_from.
+    if checkpoint := find_latest_checkpoint(config.work_dir) if options.resume == "auto" else options.resume:
+        config.resume, config.load_from = True, checkpoint
     Runner.from_cfg(config).train()
 
 

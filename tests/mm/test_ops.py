@@ -3,12 +3,14 @@
 import mmcv.ops
 import pytest
 import torch
+from mmdet.models.layers.transformer import coordinate_to_encoding
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 from mmdet.registry import MODELS
 from torch.nn import functional
 from torch.testing import assert_close
 
 from optibox_mm.compat import mmcv_ops
+from optibox_mm.compat.onedl_grounding_dino import halve_encoding
 
 compiled = pytest.mark.skipif(not mmcv_ops.is_compiled(), reason="needs a compiled mmcv")
 lite = pytest.mark.skipif(mmcv_ops.is_compiled(), reason="needs mmcv-lite")
@@ -122,3 +124,8 @@ def test_grounding_dinos_bert_keeps_phrases_apart(encoders):
     first, other_neighbour, other_word = bert(["red block. dog.", "red block. hot.", "red dog. dog."])["embedded"]
     assert_close(first[1:4], other_neighbour[1:4])
     assert (first[1] - other_word[1]).abs().max() > 1e-4
+
+
+def test_a_doubled_position_encoding_is_halved_exactly():
+    boxes = torch.rand(2, 5, 4)
+    assert_close(halve_encoding(coordinate_to_encoding(boxes, 256)), coordinate_to_encoding(boxes, 128))

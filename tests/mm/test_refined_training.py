@@ -43,6 +43,24 @@ def test_a_frozen_detector_without_weights_is_an_error(frozen):
         Runner.from_cfg(frozen).train()
 
 
+def test_resume_with_nothing_to_resume_starts_from_load_from(frozen):
+    frozen.load_from = save_bare_detector(frozen)
+    frozen.dump("small.py")
+    launch.train(["small.py", "--resume"])
+    start, end = (torch.load(path, weights_only=False)["state_dict"] for path in (frozen.load_from, "run/epoch_1.pth"))
+    assert all(weight.equal(end[f"detector.{key}"]) for key, weight in start.items())
+
+
+def test_the_head_trains_behind_a_transformers_detector(frozen, zero_shot_folder):
+    frozen.model.detector = dict(type="HFGrounder", name=zero_shot_folder("owlvit"), best_only=True)
+    runner = Runner.from_cfg(frozen)
+    before = weights_of(runner.model)
+    runner.train()
+    assert runner.message_hub.get_scalar("train/refine.loss_giou").current() > 0
+    model = init_detector(frozen, "run/epoch_1.pth", "random", "cpu")
+    assert changed_parts(before, model.state_dict()) == {"refine_head"}
+
+
 def test_two_processes_train_only_the_head_and_score_as_one_does(frozen):
     def distributed(script, *arguments):
         with socket.socket() as probe:
