@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from optibox_mm.errors import InputError, Notice
 from optibox_mm.pretrained import Frozen, load_pretrained, load_weights
+from optibox_mm.refiner.resizing import squeezed
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
@@ -76,11 +77,8 @@ class ImageEncoder(Frozen):
 
     @torch.no_grad()
     def forward(self, images: Sequence[Tensor]) -> Tensor:
-        squares = [
-            functional.interpolate(image[None].float(), (self.size, self.size), mode="bilinear", antialias=True)
-            for image in images
-        ]
-        output = self.model(self.normalise(torch.cat(squares)), output_hidden_states=bool(self.layers))
+        squares = torch.stack([squeezed(image, self.size) for image in images])
+        output = self.model(self.normalise(squares), output_hidden_states=bool(self.layers))
         if self.layers:
             # Layers differ widely in scale.
             states = [output.hidden_states[layer] for layer in self.layers]

@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 from torch.testing import assert_close
 
+from optibox_mm.refiner import resizing
 from optibox_mm.refiner.boxes import apply_deltas, confine, from_frame, get_deltas, sizes, to_frame
 from optibox_mm.refiner.edge.sampling import Pyramids, sample_maps
 from optibox_mm.refiner.edge.window import EdgeCoder, window_positions
@@ -72,3 +74,13 @@ def test_coarse_sampling_keeps_positions_and_does_not_alias():
     grid = torch.tensor([[[390.5, 400, 410.5]] * 2])
     crop = Pyramids([image]).sample(torch.tensor([0]), grid, torch.tensor([8.0]))[0, :, 0]
     assert crop[:2].tolist() == [[100, 100, 100], [0, 100, 200]]
+
+
+@given(st.integers(1, 70), st.integers(1, 70))
+def test_resizing_in_bands_equals_resizing_whole(height, width):
+    image = torch.randint(256, (3, height, width), dtype=torch.uint8)
+    with mock.patch.object(resizing, "BAND_PIXELS", 200):
+        halved, squeezed = resizing.halved(image), resizing.squeezed(image, 16)
+    assert_close(halved.float(), functional.avg_pool2d(image.float(), 2, ceil_mode=True).round())
+    whole = functional.interpolate(image[None].float(), (16, 16), mode="bilinear", antialias=True)
+    assert_close(squeezed, whole[0], atol=1e-3, rtol=0)

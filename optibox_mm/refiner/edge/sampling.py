@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from optibox_mm.refiner.resizing import halved
+
 # Even a box as large as the image is never sampled from a smaller level than this.
 SMALLEST_LEVEL_SIDE = 128
 
@@ -50,10 +52,9 @@ class Pyramids:
 
 
 def _halvings(image: Tensor) -> list[Tensor]:
-    levels, exact = [image], image[None]
-    while max(exact.shape[2:]) > SMALLEST_LEVEL_SIDE:
-        exact = functional.avg_pool2d(exact.float(), 2, ceil_mode=True)
-        levels.append(exact[0].round().to(image.dtype))
+    levels = [image]
+    while max(levels[-1].shape[1:]) > SMALLEST_LEVEL_SIDE:
+        levels.append(halved(levels[-1]))
     return levels
 
 
