@@ -1,4 +1,10 @@
-"""Importing this module makes MMDetection work on today's libraries and registers everything with it."""
+"""Importing this module makes MMDetection work on today's libraries and registers everything with it.
+
+``python -m optibox_mm.plugin SCRIPT ...`` does so for a script that imports MMDetection before it reads its config.
+"""
+
+import runpy
+import sys
 
 from optibox_mm import compat
 
@@ -7,3 +13,7 @@ compat.apply()
 from optibox_mm import datasets, engine, evaluation, models  # noqa: E402
 
 __all__ = ["datasets", "engine", "evaluation", "models"]
+
+if __name__ == "__main__":
+    sys.argv = sys.argv[1:] or sys.exit(__doc__)
+    runpy.run_path(sys.argv[0], run_name="__main__")

@@ -80,7 +80,7 @@ def test_mmdetections_own_tool_trains_a_config_that_inherits_ours(run, site, edg
     assert Path("work_dirs/mine/iter_2.pth").exists()
 
 
-def test_mmdetections_own_tool_trains_our_head_in_its_config(run, edge_folder, tmp_path):
+def test_mmdetections_own_tools_train_and_test_our_head_in_its_config(run, edge_folder, tmp_path):
     small = use_data(small_config("faster-rcnn_refined", None), write_coco(tmp_path, 2).parent)
     config = f"""
         _base_ = "mmdet::faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py"
@@ -93,11 +93,15 @@ def test_mmdetections_own_tool_trains_our_head_in_its_config(run, edge_folder, t
         model = dict(detector=dict({small.model.detector}, _delete_=True))
         train_dataloader = dict({small.train_dataloader}, _delete_=True)
         val_dataloader = val_evaluator = val_cfg = None
+        test_dataloader = dict({small.test_dataloader}, _delete_=True)
+        test_evaluator = dict(_delete_=True, type="GroundingMetric")
         train_cfg = dict(max_epochs=1)
         load_from = {save_bare_detector(small)!r}
     """
     write("mine.py", config)
     assert "refine.loss_giou" in run(MMDET_TRAIN, write("small.py", sized_for_a_test))
+    tested = run("-m", "optibox_mm.plugin", MMDET_TRAIN.with_name("test.py"), "small.py", "work_dirs/small/epoch_1.pth")
+    assert "grounding/boxes: 4.0" in tested
 
 
 def test_a_users_own_detector_builds_our_head_from_the_registry(run, edge_folder):
