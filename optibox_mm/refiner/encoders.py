@@ -13,6 +13,7 @@ import transformers
 from torch import Tensor, nn
 from torch.nn import functional
 
+from optibox_mm import __version__
 from optibox_mm.errors import InputError, Notice
 from optibox_mm.pretrained import Frozen, load_pretrained, load_weights
 from optibox_mm.refiner.resizing import squeezed
@@ -70,7 +71,8 @@ class ImageEncoder(Frozen):
     def fingerprint(self) -> bytes:
         """A digest of everything but the pixels that the features depend on."""
         config = {key: value for key, value in self.model.config.to_dict().items() if key != "_name_or_path"}
-        digest = hashlib.sha256(json.dumps([self.size, self.layers, config], sort_keys=True, default=str).encode())
+        settings = json.dumps([__version__, self.size, self.layers, config], sort_keys=True, default=str)
+        digest = hashlib.sha256(settings.encode())
         for weight in self.model.state_dict().values():
             digest.update(weight.cpu().contiguous().numpy().tobytes())
         return digest.digest()

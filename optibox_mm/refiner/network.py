@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from optibox_mm.errors import InputError
+from optibox_mm.errors import InputError, located
 from optibox_mm.refiner.boxes import clip, sizes
 from optibox_mm.refiner.encoders import ImageEncoder, PhraseEncoder
 from optibox_mm.refiner.feature_cache import cached_features
@@ -91,6 +91,7 @@ class RefineNetwork(nn.Module):
         features: Tensor | None = None,
     ) -> list[Refined]:
         """Refine the boxes. One with no area inside its image comes back as it is, with a quality of 0."""
+        _check_batch(images, boxes, phrases)
         steps = self.settings.steps if steps is None else steps
         if steps < 0:
             raise InputError(f"steps must be 0 or more, not {steps}")
@@ -123,6 +124,7 @@ class RefineNetwork(nn.Module):
         features: Tensor | None = None,
     ) -> dict[str, Tensor]:
         """The losses for moving each box onto the same row of ``truths``. With no steps, nothing is learnt."""
+        _check_batch(images, boxes, phrases)
         steps = self.settings.steps if steps is None else steps
         if not steps or not any(len(own) for own in boxes):
             # DDP needs a gradient for every parameter from every process.
@@ -135,8 +137,6 @@ class RefineNetwork(nn.Module):
         self, images: Sequence[Tensor], boxes: Sequence[Tensor], phrases: Sequence[Sequence[str | None]]
     ) -> Queries:
         counts = [len(own) for own in boxes]
-        if len(images) != len(boxes) or counts != [len(own) for own in phrases]:
-            raise InputError("each image needs its boxes, and each box a phrase or None")
         index = torch.arange(len(images)).repeat_interleave(torch.tensor(counts))
         image_sizes = torch.tensor([image.shape[:0:-1] for image in images])[index].to(self.device, torch.float32)
         vectors = self.phrase_encoder([phrase for own in phrases for phrase in own])
@@ -165,3 +165,17 @@ class RefineNetwork(nn.Module):
 
     def _loss(self, context: Any, queries: Queries, truths: Tensor, steps: int) -> dict[str, Tensor]:
         raise NotImplementedError
+
+
+def _check_batch(images: Sequence[Tensor], boxes: Sequence[Tensor], phrases: Sequence[Sequence[str | None]]) -> None:
+    if not len(images) == len(boxes) == len(phrases):
+        raise InputError(f"{len(images)} images, but boxes for {len(boxes)} and phrases for {len(phrases)}")
+    for position, (image, own, texts) in enumerate(zip(images, boxes, phrases, strict=True)):
+        with located(f"image {position}"):
+            # A normalised batch would run without complaint, and give wrong boxes.
+            if image.dtype != torch.uint8 or image.ndim != 3 or len(image) != 3:
+                raise InputError(f"pixels must be (3, H, W) uint8, not {tuple(image.shape)} {image.dtype}")
+            if own.shape != (len(texts), 4):
+                raise InputError(f"{len(texts)} phrases need ({len(texts)}, 4) boxes, not {tuple(own.shape)}")
+            if own.isnan().any():
+                raise InputError(f"box {int(own.isnan().nonzero()[0, 0])} holds NaN")

@@ -41,6 +41,10 @@ def write(name, text):
     return name
 
 
+def printed_box(output):
+    return json.loads(output.splitlines()[-1])[0]
+
+
 def test_the_wheel_holds_every_config_and_the_weights(site):
     for folder, installed in (("configs", "optibox_mm/configs"), ("optibox_mm/weights", "optibox_mm/weights")):
         shipped = {path.relative_to(ROOT / folder) for path in (ROOT / folder).glob("*/*.*")}
@@ -61,7 +65,7 @@ def test_a_script_without_mmdetection_trains_and_runs_the_network(run, site, edg
         assert all(weight.grad is not None for weight in network.parameters())
     """
     expected = Refiner.from_pretrained(edge_folder)(torch.full((3, 60, 80), 90), [[5, 5, 40, 40]], ["a dog"])
-    assert json.loads(run(write("mine.py", script)))[0] == pytest.approx(expected.boxes[0].tolist(), abs=0.01)
+    assert printed_box(run(write("mine.py", script))) == pytest.approx(expected.boxes[0].tolist(), abs=0.01)
 
 
 def test_mmdetections_own_tool_trains_a_config_that_inherits_ours(run, site, edge_folder, tmp_path):
@@ -121,10 +125,10 @@ def test_a_users_own_detector_builds_our_head_from_the_registry(run, edge_folder
                 return self.refine_head.predict(images, found)
 
         head = dict(type="EdgeRefineHead", pretrained={str(edge_folder)!r})
-        model = MODELS.build(dict(type="MyDetector", refine_head=head)).eval()
+        model = MODELS.build(dict(type="MyDetector", refine_head=head))
         print(model([torch.full((3, 60, 80), 90, dtype=torch.uint8)])[0].bboxes.tolist())
     """
     expected = Refiner.from_pretrained(edge_folder, device="cpu")(
         torch.full((3, 60, 80), 90), [[5, 5, 40, 40]], ["a dog"]
     )
-    assert json.loads(run(write("mine.py", script)))[0] == pytest.approx(expected.boxes[0].tolist(), abs=0.01)
+    assert printed_box(run(write("mine.py", script))) == pytest.approx(expected.boxes[0].tolist(), abs=0.01)

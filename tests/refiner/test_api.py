@@ -124,3 +124,19 @@ def test_a_training_parent_does_not_switch_on_dropout(refiner):
     before = refiner(IMAGE, BOXES, PHRASES).boxes
     torch.nn.Sequential(refiner).train()
     assert_close(refiner(IMAGE, BOXES, PHRASES).boxes, before)
+
+
+@pytest.mark.parametrize(
+    ("image", "boxes", "message"),
+    [
+        (torch.rand(3, 9, 9), torch.ones(2, 4), "uint8"),
+        (torch.ones(9, 9, 3, dtype=torch.uint8), torch.ones(2, 4), r"not \(9, 9, 3\)"),
+        (torch.ones(3, 9, 9, dtype=torch.uint8), torch.ones(2, 5), r"need \(2, 4\) boxes"),
+        (torch.ones(3, 9, 9, dtype=torch.uint8), torch.tensor([[0, 0, 5, 5], [0, torch.nan, 5, 5]]), "box 1 holds NaN"),
+    ],
+)
+def test_the_plain_network_checks_its_batch(refiner, image, boxes, message):
+    with pytest.raises(InputError, match=f"image 0: .*{message}"):
+        refiner.network([image], [boxes], [PHRASES])
+    with pytest.raises(InputError, match=message):
+        refiner.network.loss([image], [boxes], [PHRASES], [boxes])

@@ -17,6 +17,7 @@ from optibox_mm.errors import InputError
 from optibox_mm.models.detectors.detector_features import covering_images, recorded_features
 from optibox_mm.models.detectors.phrases import as_prompt, class_names_of, predicted_phrases
 from optibox_mm.models.detectors.pixels import input_pixels, original_extent, original_pixels
+from optibox_mm.models.modes import evaluating
 
 
 @MODELS.register_module()
@@ -123,12 +124,9 @@ class RefinedDetector(BaseDetector):
 
     @torch.no_grad()
     def _detect_for_training(self, batch_inputs: Tensor, prompts: list[DetDataSample]) -> list[InstanceData]:
-        self.detector.eval()
-        try:
+        with evaluating(self.detector):
             # Not rescaled: scale_factor cannot undo the crops and flips that the true boxes went through.
             return [sample.pred_instances for sample in self.detector.predict(batch_inputs, prompts, rescale=False)]
-        finally:
-            self.train(self.training)
 
     def _views(
         self, batch_inputs: Tensor, samples: list[DetDataSample], maps: list[Tensor], *, original: bool

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from optibox_mm.errors import InputError
 from optibox_mm.formats.fields import checked_phrase
+from optibox_mm.models.modes import evaluating
 from optibox_mm.refiner.edge.network import EdgeRefiner
 from optibox_mm.refiner.folder import describe, load_network
 from optibox_mm.refiner.network import RefineNetwork
@@ -64,6 +65,7 @@ class RefineHead(nn.Module):
         targets = [torch.as_tensor(own.target_bboxes) for own in instances]
         return self.network.loss(images, *_boxes_and_phrases(instances), targets, self.train_steps, features)
 
+    @torch.no_grad()
     def predict(
         self, images: Sequence[Tensor], instances: Sequence[InstanceData], features: Tensor | None = None
     ) -> list[InstanceData]:
@@ -72,9 +74,9 @@ class RefineHead(nn.Module):
             raise InputError("the refine head has no trained weights; load its checkpoint, or set `pretrained`")
         boxes, phrases = _boxes_and_phrases(instances)
         results = [own.new(**dict(own.items())) for own in instances]
-        for result, before, refined in zip(
-            results, boxes, self.network(images, boxes, phrases, None, features), strict=True
-        ):
+        with evaluating(self):
+            refined_by_image = self.network(images, boxes, phrases, features=features)
+        for result, before, refined in zip(results, boxes, refined_by_image, strict=True):
             result.bboxes, result.input_bboxes = refined.boxes, before.to(refined.boxes)
             if refined.quality is not None:
                 result.quality = refined.quality
