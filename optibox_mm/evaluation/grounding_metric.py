@@ -62,14 +62,11 @@ class GroundingMetric(BaseMetric):
     def _pairs(
         self, boxes: Array, predicted: dict[str, Any], annotated: dict[str, Any]
     ) -> Iterator[tuple[Array, Array]]:
-        scores, labels, true_labels = (
-            _array(predicted["scores"]),
-            _array(predicted["labels"]),
-            _array(annotated["labels"]),
-        )
+        scores, labels = _array(predicted["scores"]), _array(predicted["labels"])
+        true_boxes, true_labels = _array(annotated["bboxes"]), _array(annotated["labels"])
         by_score = np.argsort(-scores, kind="stable")
         for label in np.unique(true_labels):
-            truths, rows = _array(annotated["bboxes"])[true_labels == label], by_score[labels[by_score] == label]
+            truths, rows = true_boxes[true_labels == label], by_score[labels[by_score] == label]
             if self.pairing == "best":
                 union = np.hstack([truths[:, :2].min(0), truths[:, 2:].max(0)])
                 yield boxes[rows[0]] if len(rows) else np.zeros((2, 4)), union

@@ -52,6 +52,8 @@ def _from_array(pixels: NDArray[Any], given_shape: tuple[int, ...]) -> NDArray[n
     if pixels.size == 0 or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
         raise InputError(f"an image array is (H, W, C) and a tensor (C, H, W), with 1 to 4 channels; got {given_shape}")
     pixels = _to_bytes(pixels)
+    if pixels.shape[2:] == (3,):
+        return np.array(pixels, order="C")
     return _from_pil(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
 
 

@@ -16,6 +16,7 @@ from optibox_mm.errors import InputError, Notice
 from optibox_mm.formats.fields import checked_phrase
 from optibox_mm.formats.images import load_image
 from optibox_mm.pretrained import Frozen, load_pretrained, load_weights
+from optibox_mm.refiner.boxes import clip
 
 MODEL_TYPES = ("owlvit", "owlv2", "grounding-dino", "mm-grounding-dino")
 # Grounding DINO reads these as the end of a phrase.
@@ -52,7 +53,7 @@ class ZeroShotDetector(Frozen):
         # OWLv2 pads the image to a square at the right and the bottom, and its boxes refer to that square.
         frame = (max(picture.size),) * 2 if self.model_type == "owlv2" else picture.size
         boxes = box_convert(found.boxes.float(), "cxcywh", "xyxy")
-        boxes = (boxes * boxes.new_tensor(frame * 2)).clamp(min=0).minimum(boxes.new_tensor(picture.size * 2))
+        boxes = clip(boxes * boxes.new_tensor(frame * 2), boxes.new_tensor([picture.size]))
         return Candidates(boxes, found.scores.float())
 
     def _owl(self, pixels: Any, phrases: list[str]) -> Candidates:

@@ -108,7 +108,9 @@ class RefinedDetector(BaseDetector):
         with recorded_features(self.detector) as maps:
             if self.freeze_detector:
                 self.require_detector_weights()
-            losses = {} if self.freeze_detector else self.detector.loss(batch_inputs, batch_data_samples)
+                losses = {}
+            else:
+                losses = self.detector.loss(batch_inputs, batch_data_samples)
             if self.refine_head.train_steps == 0:
                 return {**losses, **_prefixed(self.refine_head.loss([], []))}
             found = self._detect_for_training(batch_inputs, list(prompts))
