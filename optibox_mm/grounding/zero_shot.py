@@ -60,7 +60,10 @@ class ZeroShotDetector(Frozen):
         feature_map = self.model.image_embedder(pixel_values=pixels["pixel_values"])[0]
         features = feature_map.flatten(1, 2)
         logits = self.model.class_predictor(features, self._owl_queries(phrases).to(features)[None])[0]
-        return Candidates(self.model.box_predictor(features, feature_map)[0], logits[0].sigmoid())
+        # Half precision would round the boxes to whole pixels or worse.
+        with torch.autocast(features.device.type, enabled=False):
+            boxes = self.model.box_predictor(features.float(), feature_map)[0]
+        return Candidates(boxes, logits[0].float().sigmoid())
 
     def _owl_queries(self, phrases: list[str]) -> Tensor:
         """Eighty class names cost as much as the image, and a data set asks for the same ones every time."""
