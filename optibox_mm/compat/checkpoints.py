@@ -6,20 +6,18 @@ checkpoint holds if it came from a URL, or in any case before torch 2.6.
 
 import os
 import pickle
-from codecs import encode
 from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlparse
 
-import numpy as np
 import torch
 from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
 from mmengine.runner import checkpoint as mmengine_checkpoint
 
 from optibox_mm.errors import InputError
+from optibox_mm.formats.pickles import plain_data, restricted_pickle
 
 HISTORY_STATISTICS = ("min", "max", "mean", "current")
 TORCH_HAS_ALLOW_LIST = hasattr(torch.serialization, "get_unsafe_globals_in_checkpoint")
@@ -35,7 +33,9 @@ def apply() -> None:
 def load_checkpoint(filename: str, map_location: Any) -> dict[str, Any]:
     safely: dict[str, Any] = {"weights_only": True}
     if not TORCH_HAS_ALLOW_LIST:
-        safely = {"pickle_module": SimpleNamespace(__name__=__name__, Unpickler=_Unpickler, load=_unpickle)}
+        # The same allow-list, for a torch whose own cannot be extended.
+        built_in = {**torch._weights_only_unpickler._get_allowed_globals(), "collections.Counter": Counter}
+        safely = {"pickle_module": restricted_pickle({**built_in, **_allowed()})}
     with open(os.path.expanduser(filename), "rb") as file:
         try:
             checkpoint = torch.load(file, map_location=map_location, **safely)
@@ -61,15 +61,8 @@ def _load_url(url: str, model_dir: str | None = None, map_location: Any = None, 
 
 
 def _allowed() -> dict[str, Any]:
-    number_types = {type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]}
-    classes = [HistoryBuffer, np.ndarray, np.dtype, *number_types]
-    rebuilders = {"_reconstruct": np.empty(0).__reduce__()[0], "scalar": np.float64(0).__reduce__()[0]}
-    return {
-        "builtins.getattr": _history_statistic,
-        **{f"{allowed.__module__}.{allowed.__qualname__}": allowed for allowed in classes},
-        # Checkpoints name these as the NumPy that wrote them did: core before 2.0, _core since.
-        **{f"numpy.{core}.multiarray.{name}": rebuilders[name] for core in ("core", "_core") for name in rebuilders},
-    }
+    history = f"{HistoryBuffer.__module__}.{HistoryBuffer.__qualname__}"
+    return {**plain_data(), history: HistoryBuffer, "builtins.getattr": _history_statistic}
 
 
 def _history_statistic(owner: object, name: str) -> Any:
@@ -77,19 +70,3 @@ def _history_statistic(owner: object, name: str) -> Any:
     if owner is not HistoryBuffer or name not in HISTORY_STATISTICS:
         raise pickle.UnpicklingError(f"it reads the attribute {name!r}")
     return getattr(HistoryBuffer, name)
-
-
-class _Unpickler(pickle.Unpickler):
-    """The same allow-list for a torch whose own cannot be extended."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        added_by_later_torch = {"_codecs.encode": encode, "collections.Counter": Counter, "builtins.set": set}
-        allowed = {**torch._weights_only_unpickler._get_allowed_globals(), **added_by_later_torch, **_allowed()}
-        full_name = f"{module}.{name}".replace("__builtin__.", "builtins.")
-        if full_name not in allowed:
-            raise pickle.UnpicklingError(f"GLOBAL {full_name} is not allowed")
-        return allowed[full_name]
-
-
-def _unpickle(file: Any, **options: Any) -> Any:
-    return _Unpickler(file, **options).load()

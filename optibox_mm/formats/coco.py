@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from optibox_mm.formats.fields import Region, checked_box, checked_numbers, checked_phrase
+from optibox_mm.formats.fields import Region, checked_phrase, checked_xywh
 from optibox_mm.formats.jsontext import read_json, reading
 
 
@@ -17,7 +17,6 @@ def read_regions(path: Path) -> Iterator[Region]:
             with reading(f"annotation {annotation.get('id', position)}", "an object of a listed image and category"):
                 if annotation.get("iscrowd", 0) not in (0, None, "0"):
                     continue
-                x, y, width, height = checked_numbers(annotation["bbox"], "bbox")
-                box = checked_box([x, y, x + width, y + height])
+                box = checked_xywh(annotation["bbox"])
                 region = Region(images[annotation["image_id"]], names[annotation["category_id"]], (box,))
             yield region

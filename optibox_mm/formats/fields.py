@@ -46,6 +46,14 @@ def checked_box(value: Any, name: str = "box") -> Box:
     return box
 
 
+def checked_xywh(value: Any, name: str = "bbox") -> Box:
+    """Return a corner, a width and a height as an xyxy box."""
+    x, y, width, height = checked_numbers(value, name)
+    if width < 0 or height < 0:
+        raise InputError(f"{name} {list(value)} is [x, y, w, h], so its width and height cannot be negative")
+    return checked_box([x, y, x + width, y + height], name)
+
+
 def checked_phrase(value: Any) -> str | None:
     """Return the phrase with single, plain spaces, or None for a missing or blank one."""
     if value is None:

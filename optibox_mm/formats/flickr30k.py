@@ -22,6 +22,14 @@ def read_regions(split_file: Path) -> Iterator[Region]:
                 yield Region(f"{image_id}.jpg", checked_phrase(phrase), tuple(chains[chain]))
 
 
+def read_texts(split_file: Path) -> Iterator[str]:
+    """Yield every sentence without its markup, and every phrase in it."""
+    for image_id in _read_text(split_file).split():
+        for line in _read_text(split_file.parent / "Sentences" / f"{image_id}.txt").splitlines():
+            texts = [MENTION.sub(r"\2", line), *(phrase for _, phrase in MENTION.findall(line))]
+            yield from filter(None, map(checked_phrase, texts))
+
+
 def _read_text(path: Path) -> str:
     with reading(path, "text"):
         return path.read_text(encoding="utf-8-sig")
