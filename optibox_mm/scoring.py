@@ -1,5 +1,7 @@
 """The one scorer, shared by `GroundingMetric` and ``optibox eval``."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -34,6 +36,18 @@ def accuracies(ious: NDArray[np.float64]) -> dict[str, float]:
         "mAcc": 100 * float(np.mean(ious[:, None] >= THRESHOLDS)),
         "mIoU": 100 * float(np.mean(ious)),
     }
+
+
+def by_length(ious: NDArray[np.float64], words: NDArray[np.float64], bins: Sequence[int]) -> dict[str, float]:
+    """Acc@0.5 and the number of boxes for each range of words. ``bins`` ends every range but the last."""
+    figures: dict[str, float] = {}
+    ranges = np.searchsorted(bins, words)
+    for index in np.unique(ranges):
+        first = bins[index - 1] + 1 if index else 1
+        name = f"{first}+" if index == len(bins) else "-".join(map(str, sorted({first, bins[index]})))
+        own = ious[ranges == index]
+        figures |= {f"Acc@0.5_words_{name}": accuracies(own)["Acc@0.5"], f"boxes_words_{name}": len(own)}
+    return figures
 
 
 def score(before: NDArray[np.float64], after: NDArray[np.float64]) -> dict[str, float]:

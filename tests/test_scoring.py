@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from optibox_mm.scoring import paired_iou, score
+from optibox_mm.scoring import by_length, paired_iou, score
 
 whole_boxes = st.tuples(*[st.integers(0, 12)] * 4).map(lambda v: [v[0], v[1], v[0] + v[2], v[1] + v[3]])
 
@@ -31,3 +31,11 @@ def test_scores_worked_by_hand():
 
 def test_no_boxes_gives_only_a_count():
     assert score(np.empty(0), np.empty(0)) == {"boxes": 0}
+
+
+def test_accuracy_by_phrase_length():
+    figures = by_length(np.array([0.9, 0.1, 0.6, 0.2, 0.5]), np.array([1, 2, 3, 6, 40]), (2, 3, 5))
+    assert figures == {
+        **{"Acc@0.5_words_1-2": 50, "Acc@0.5_words_3": 100, "Acc@0.5_words_6+": 50},
+        **{"boxes_words_1-2": 2, "boxes_words_3": 1, "boxes_words_6+": 2},
+    }

@@ -15,19 +15,19 @@ from optibox_mm.errors import InputError, MissingExtraError, Notice
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = build_parser().parse_args(arguments)
-    with _one_line_messages():
+    with one_line_messages():
         import_module(f"optibox_mm.cli.{options.module}").run(options)
 
 
 def run_tool(name: str) -> None:
     """Run tools/train.py or tools/test.py."""
-    with _one_line_messages():
+    with one_line_messages():
         import_module("optibox_mm.plugin")
         getattr(import_module("optibox_mm.engine.launch"), name)()
 
 
 @contextmanager
-def _one_line_messages() -> Iterator[None]:
+def one_line_messages() -> Iterator[None]:
     show_other_warning = warnings.showwarning
 
     def show_warning(message: Warning | str, category: type[Warning], *details: Any, **named: Any) -> None:

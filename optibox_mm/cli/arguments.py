@@ -39,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("refined", type=Path, nargs="?", help="the same lines in the same order, refined")
     evaluate.add_argument("--json", action="store_true", help="print JSON instead of a table")
 
-    pack = command("pack", "pack", "turn a training checkpoint into a refiner folder")
+    pack = command("pack", "pack", "turn a training checkpoint into a refiner folder, or an LSTM folder")
     pack.add_argument("checkpoint", type=Path)
     pack.add_argument("folder", type=Path, help="the folder to create")
     pack.add_argument("--half", action="store_true", help="store float16 weights, at half the size")

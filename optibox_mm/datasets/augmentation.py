@@ -8,10 +8,9 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 
-from optibox_mm.datasets.inputs import Item
+from optibox_mm.datasets.items import Item, moved_boxes
 from optibox_mm.scoring import paired_iou
 
-BOX_KEYS = ("target_bboxes", "input_bboxes")
 SIDE_WORD = re.compile(r"\b(left|right)(?=(?:most|hand|handed|side|ward|wards)?\b)", re.IGNORECASE)
 ARTICLE = re.compile(r"^(?:an?|the|his|her|their|its)\s+", re.IGNORECASE)
 
@@ -34,7 +33,7 @@ class FlipWithPhrases(BaseTransform):
         width = results["img"].shape[1]
         return {
             **results,
-            **{key: results[key][:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0] for key in BOX_KEYS},
+            **moved_boxes(results, lambda boxes: boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]),
             "img": cv2.flip(results["img"], 1),
             "phrases": [phrase and swap_sides(phrase) for phrase in results["phrases"]],
         }
@@ -51,14 +50,14 @@ class RandomWindow(BaseTransform):
         if np.random.random() >= self.prob:
             return results
         size = np.array(results["img"].shape[1::-1])
-        boxes = np.vstack([results[key] for key in BOX_KEYS])
+        boxes = np.vstack([results[key] for key in ("target_bboxes", "input_bboxes") if key in results])
         start = np.random.randint(0, boxes[:, :2].min(0).clip(0, size - 1).astype(int) + 1)
         end = np.random.randint(np.ceil(boxes[:, 2:].max(0)).clip(start + 1, size).astype(int), size + 1)
         new_size = np.ceil((end - start) * np.random.uniform(*self.scale)).astype(int)
         window = results["img"][start[1] : end[1], start[0] : end[0]]
         return {
             **results,
-            **{key: (results[key] - np.tile(start, 2)) * np.tile(new_size / (end - start), 2) for key in BOX_KEYS},
+            **moved_boxes(results, lambda own: (own - np.tile(start, 2)) * np.tile(new_size / (end - start), 2)),
             "img": cv2.resize(window, new_size.tolist(), interpolation=cv2.INTER_AREA),
         }
 
@@ -79,8 +78,8 @@ class CorruptPhrases(BaseTransform):
 
     def transform(self, results: Item) -> Item:
         self.recent.extend(results["phrases"])
-        phrases = []
-        for phrase, iou in zip(results["phrases"], paired_iou(*(results[key] for key in BOX_KEYS)), strict=True):
+        phrases, ious = [], paired_iou(results["target_bboxes"], results["input_bboxes"])
+        for phrase, iou in zip(results["phrases"], ious, strict=True):
             chance = np.random.random()
             if chance < self.drop:
                 phrase = None

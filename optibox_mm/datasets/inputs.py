@@ -10,11 +10,10 @@ from mmdet.registry import TASK_UTILS, TRANSFORMS
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 
+from optibox_mm.datasets.items import Item, chosen_phrases
 from optibox_mm.errors import InputError
 from optibox_mm.formats.images import load_image
 
-Item = dict[str, Any]
-PER_BOX_KEYS = ("phrases", "members", "target_bboxes", "input_bboxes")
 NOISE_ATTEMPTS = 20
 
 
@@ -35,11 +34,7 @@ class SampleBoxes(BaseTransform):
 
     def transform(self, results: Item) -> Item:
         rows = np.tile(np.random.permutation(len(results["phrases"])), self.repeats)[: self.count]
-        for key in PER_BOX_KEYS:
-            if key in results:
-                values = results[key]
-                results[key] = values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
-        return results
+        return chosen_phrases(results, rows)
 
 
 @TRANSFORMS.register_module()

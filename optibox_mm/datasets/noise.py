@@ -8,12 +8,12 @@ from mmdet.registry import TASK_UTILS
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from optibox_mm.datasets.items import Boxes
 from optibox_mm.errors import InputError
 from optibox_mm.formats import native
 from optibox_mm.formats.fields import Box
 from optibox_mm.scoring import paired_iou
 
-Boxes = NDArray[np.float64]
 Members = Sequence[Sequence[Box]]
 
 

@@ -1,5 +1,6 @@
 """Data sets of phrases and their true boxes, one item an image."""
 
+import difflib
 import os
 import zlib
 from collections import defaultdict
@@ -13,7 +14,7 @@ from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
 from optibox_mm.errors import InputError
-from optibox_mm.formats import coco, flickr30k, native, odvg
+from optibox_mm.formats import coco, flickr30k, mdetr, native, odvg, refer, resc_index
 from optibox_mm.formats.fields import Box, Region
 from optibox_mm.scoring import paired_iou
 
@@ -58,6 +59,7 @@ class PhraseDataset(BaseDataset):
         raise NotImplementedError
 
     def load_data_list(self) -> list[dict[str, Any]]:
+        _check_exists(Path(self.ann_file))
         by_image = defaultdict(list)
         for example in self.read_examples(Path(self.ann_file)):
             by_image[_joined(self.data_prefix["img"], example.region.image)].append(example)
@@ -98,6 +100,14 @@ class PhraseDataset(BaseDataset):
         return paired
 
 
+def _check_exists(ann_file: Path) -> None:
+    """A split is usually a file's name, so a misspelt one is a missing file."""
+    if not ann_file.exists():
+        others = [path.name for path in ann_file.parent.glob(f"*{ann_file.suffix}")]
+        near = difflib.get_close_matches(ann_file.name, others, n=6, cutoff=0.3)
+        raise InputError(f"{ann_file} does not exist" + (f"; its folder has {', '.join(sorted(near))}" if near else ""))
+
+
 def _joined(folder: str, name: str) -> str:
     return os.path.abspath(os.path.join(folder, name))
 
@@ -128,6 +138,38 @@ class ODVGPhraseDataset(PhraseDataset):
 
     def read_examples(self, path: Path) -> Iterable[Example]:
         return map(Example, odvg.read_regions(path))
+
+
+@DATASETS.register_module()
+class MDETRPhraseDataset(PhraseDataset):
+    """MDETR's json files for RefCOCO and Flickr30k."""
+
+    def read_examples(self, path: Path) -> Iterable[Example]:
+        return map(Example, mdetr.read_regions(path))
+
+
+@DATASETS.register_module()
+class ReferDataset(PhraseDataset):
+    """``ann_file`` is refer's ``refs(...).p``, with ``instances.json`` beside it. ``split`` is matched exactly."""
+
+    def __init__(self, *, split: str, **kwargs: Any) -> None:
+        self.split = split
+        super().__init__(**kwargs)
+
+    def read_examples(self, path: Path) -> Iterable[Example]:
+        return map(Example, refer.read_regions(path, self.split))
+
+
+@DATASETS.register_module()
+class ReSCIndexDataset(PhraseDataset):
+    """ReSC's ``NAME_SPLIT.pth``. Only the data set's name tells its box format, so a renamed file needs ``name``."""
+
+    def __init__(self, *, name: str | None = None, **kwargs: Any) -> None:
+        self.name = name
+        super().__init__(**kwargs)
+
+    def read_examples(self, path: Path) -> Iterable[Example]:
+        return map(Example, resc_index.read_regions(path, self.name))
 
 
 @DATASETS.register_module()

@@ -75,6 +75,5 @@ def _read_config(options: argparse.Namespace) -> Config:
 
 def _mixed_precision() -> dict[str, object]:
     if get_device() == "cpu":
-        # mmengine's mixed-precision optimiser refuses to run on a processor.
-        raise SystemExit("--amp needs a GPU for training")
+        return {"type": "Bfloat16OptimWrapper"}
     return {"type": "AmpOptimWrapper", "loss_scale": "dynamic"}

@@ -1,9 +1,12 @@
-"""Per-parameter learning rates without the cost of one optimiser call a parameter."""
+"""Faster optimiser steps."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from mmdet.registry import OPTIM_WRAPPER_CONSTRUCTORS
-from mmengine.optim import DefaultOptimWrapperConstructor
+import torch
+from mmdet.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS
+from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
 from torch import nn
 
 
@@ -19,3 +22,13 @@ class MergedGroupsConstructor(DefaultOptimWrapperConstructor):
                 options = {key: value for key, value in group.items() if key != "params"}
                 merged.setdefault(repr(options), {**options, "params": []})["params"] += group["params"]
             params[:] = merged.values()
+
+
+@OPTIM_WRAPPERS.register_module()
+class Bfloat16OptimWrapper(OptimWrapper):
+    """Mixed precision on a processor, which mmengine's `AmpOptimWrapper` refuses. bfloat16 needs no loss scaling."""
+
+    @contextmanager
+    def optim_context(self, model: nn.Module) -> Iterator[None]:
+        with super().optim_context(model), torch.autocast("cpu", torch.bfloat16):
+            yield

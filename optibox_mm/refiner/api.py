@@ -13,8 +13,9 @@ from optibox_mm.errors import InputError, Notice, located
 from optibox_mm.formats.fields import checked_box, checked_phrase
 from optibox_mm.formats.images import load_image
 from optibox_mm.refiner.boxes import clip, sizes
-from optibox_mm.refiner.folder import describe, load_network, save_folder
+from optibox_mm.refiner.folder import describe, load_network
 from optibox_mm.refiner.network import Refined, RefineNetwork
+from optibox_mm.stored import save_folder
 
 
 class Refiner(nn.Module):

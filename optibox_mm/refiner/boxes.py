@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torchvision.ops import nms
 
 # The usual R-CNN bound on growth in one step; it keeps exp() finite.
 MAX_LOG_GROWTH = math.log(1000 / 16)
@@ -21,6 +22,11 @@ def overlap(first: Tensor, second: Tensor) -> Tensor:
     """The IoU of each pair of rows."""
     shared = (first[:, 2:].minimum(second[:, 2:]) - first[:, :2].maximum(second[:, :2])).clamp(min=0).prod(1)
     return shared / (sizes(first).prod(1) + sizes(second).prod(1) - shared).clamp(min=1e-9)
+
+
+def best_distinct(boxes: Tensor, scores: Tensor, count: int, nms_iou: float) -> Tensor:
+    """The ``count`` best boxes, whatever their classes, of which no two overlap by more than ``nms_iou``."""
+    return boxes[nms(boxes.float(), scores.float(), nms_iou)[:count]]
 
 
 def clip(boxes: Tensor, image_sizes: Tensor) -> Tensor:

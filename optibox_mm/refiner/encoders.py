@@ -1,30 +1,23 @@
-"""Frozen pretrained encoders for images and phrases."""
+"""A frozen pretrained image encoder."""
 
 import hashlib
 import json
-import reprlib
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import torch
 import transformers
+from timm.models import FeatureListNet
 from torch import Tensor, nn
 from torch.nn import functional
 
 from optibox_mm import __version__
-from optibox_mm.errors import InputError, Notice
-from optibox_mm.pretrained import Frozen, load_pretrained, load_weights
+from optibox_mm.errors import InputError
+from optibox_mm.pretrained import Frozen, load_weights
 from optibox_mm.refiner.resizing import squeezed
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
-MAX_PHRASE_TOKENS = 64
-# Bounds the tokenizer's work on a huge phrase; far more than the tokens that are kept can spell.
-MAX_PHRASE_CHARACTERS = 2000
-REMEMBERED_PHRASES = 50_000
-PHRASES_PER_PASS = 256
 
 
 class Normalise(nn.Module):
@@ -48,8 +41,8 @@ class ImageEncoder(Frozen):
     Args:
         name: A vision transformer or a timm convolutional network, by Hub id or folder.
         size: The side of the square in pixels.
-        layers: For a transformer, the layers whose outputs are stacked, counted from 1; later layers are dropped.
-            None takes the model's final output.
+        layers: A transformer's layers, whose outputs are stacked, or the one stage of a convolutional network. They
+            count from 1, and later ones are dropped. None takes the model's final output.
     """
 
     def __init__(self, name: str, *, size: int, layers: Sequence[int] | None = None) -> None:
@@ -57,13 +50,21 @@ class ImageEncoder(Frozen):
         self.size, self.layers = size, layers
         self.normalise = Normalise()
         config = self.model.config
-        if layers:
+        self._is_convolutional = hasattr(self.model, "timm_model")
+        if self._is_convolutional:
+            stages = self.model.timm_model.feature_info
+            if layers and not (len(layers) == 1 and 1 <= layers[0] <= len(stages)):
+                raise InputError(f"{name!r} gives one of its stages 1 to {len(stages)}, not {list(layers)}")
+            self.channels = stages[layers[0] - 1 if layers else -1]["num_chs"]
+            if layers:
+                is_nested = any("." in stage["module"] for stage in stages)
+                trunk = FeatureListNet(self.model.timm_model, (layers[0] - 1,), flatten_sequential=is_nested)
+                self.model.timm_model = trunk.eval()
+        elif layers:
             if not 1 <= min(layers) <= max(layers) <= config.num_hidden_layers:
                 raise InputError(f"{name!r} has layers 1 to {config.num_hidden_layers}, not {list(layers)}")
             del self.model.encoder.layer[max(layers) :]
             self.channels = config.hidden_size * len(layers)
-        elif hasattr(self.model, "timm_model"):
-            self.channels = self.model.timm_model.feature_info[-1]["num_chs"]
         else:
             self.channels = config.hidden_size
 
@@ -79,8 +80,10 @@ class ImageEncoder(Frozen):
 
     @torch.no_grad()
     def forward(self, images: Sequence[Tensor]) -> Tensor:
-        squares = torch.stack([squeezed(image, self.size) for image in images])
-        output = self.model(self.normalise(squares), output_hidden_states=bool(self.layers))
+        squares = self.normalise(torch.stack([squeezed(image, self.size) for image in images]))
+        if self.layers and self._is_convolutional:
+            return self.model.timm_model(squares.contiguous(memory_format=torch.channels_last))[0]
+        output = self.model(squares, output_hidden_states=bool(self.layers))
         if self.layers:
             # Layers differ widely in scale.
             states = [output.hidden_states[layer] for layer in self.layers]
@@ -92,41 +95,3 @@ class ImageEncoder(Frozen):
         # Class and register tokens come before the patches.
         side = self.size // self.model.config.patch_size
         return features[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
-
-
-class PhraseEncoder(Frozen):
-    """Encode each phrase as the unit-length mean of its token vectors, and None as zeros."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(load_weights(transformers.AutoModel, name))
-        self.tokenizer = load_pretrained(transformers.AutoTokenizer, name)
-        self.channels: int = self.model.config.hidden_size
-        self._remembered: dict[str | None, Tensor] = {}
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> Any:
-        self._remembered = {}
-        return super()._apply(fn, *args, **kwargs)
-
-    @torch.no_grad()
-    def forward(self, phrases: Sequence[str | None]) -> Tensor:
-        if len(self._remembered) > REMEMBERED_PHRASES or not self._remembered:
-            self._remembered = {None: torch.zeros(self.channels, device=self.model.device)}
-        known = self._remembered
-        # Sorted by length, the phrases of one pass need little padding.
-        new = sorted(dict.fromkeys(phrase for phrase in phrases if phrase is not None and phrase not in known), key=len)
-        for start in range(0, len(new), PHRASES_PER_PASS):
-            batch = new[start : start + PHRASES_PER_PASS]
-            known.update(zip(batch, self._encode(batch), strict=True))
-        return torch.stack([known[phrase] for phrase in phrases])
-
-    def _encode(self, phrases: list[str]) -> Tensor:
-        texts = [phrase[:MAX_PHRASE_CHARACTERS] for phrase in phrases]
-        tokens = self.tokenizer(texts, padding=True, truncation=True, max_length=MAX_PHRASE_TOKENS, return_tensors="pt")
-        for phrase, encoding in zip(phrases, tokens.encodings, strict=True):
-            if encoding.overflowing or len(phrase) > MAX_PHRASE_CHARACTERS:
-                warnings.warn(f"the phrase {reprlib.repr(phrase)} is cut to {MAX_PHRASE_TOKENS} tokens", Notice, 1)
-        tokens = tokens.to(self.model.device)
-        # Remembered vectors must not depend on whether the first caller used mixed precision.
-        with torch.autocast(self.model.device.type, enabled=False):
-            states = self.model(**tokens).last_hidden_state
-        return functional.normalize((states * tokens["attention_mask"][..., None]).sum(1), dim=-1)

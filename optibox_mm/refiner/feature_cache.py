@@ -26,7 +26,7 @@ def cached_features(encoder: ImageEncoder, images: Sequence[Tensor], folder: Pat
             features[path] = feature.contiguous()
             with written_whole(path) as scratch:
                 save_file({"features": features[path]}, scratch)
-    return torch.stack([features[path] for path in paths]).to(images[0].device).float()
+    return torch.stack([features[path].to(images[0].device).float() for path in paths])
 
 
 def _entry_name(encoder: ImageEncoder, image: Tensor) -> str:

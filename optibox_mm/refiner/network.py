@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from optibox_mm.errors import InputError, located
+from optibox_mm.language.phrase_vectors import load_phrase_encoder
 from optibox_mm.refiner.boxes import clip, sizes
-from optibox_mm.refiner.encoders import ImageEncoder, PhraseEncoder
+from optibox_mm.refiner.encoders import ImageEncoder
 from optibox_mm.refiner.feature_cache import cached_features
 
 # Bounds memory whatever the number of boxes. A processor is fastest while a pass fits its cache.
@@ -72,7 +73,7 @@ class RefineNetwork(nn.Module):
                 settings.image_encoder, size=settings.image_size, layers=settings.image_layers
             )
             self.feature_channels = self.image_encoder.channels
-        self.phrase_encoder = PhraseEncoder(settings.phrase_encoder)
+        self.phrase_encoder = load_phrase_encoder(settings.phrase_encoder)
         self.feature_cache: Path | None = None
 
     @property

@@ -18,7 +18,7 @@ from torch.testing import assert_close
 import optibox_mm
 from optibox_mm import InputError, Refiner
 from optibox_mm.engine import launch
-from optibox_mm.models.detectors.detector_features import covering_images
+from optibox_mm.models.detectors.detector_features import pooled_regions
 from optibox_mm.models.detectors.phrases import predicted_phrases, prompted_phrases
 from optibox_mm.models.detectors.pixels import input_pixels, original_pixels
 
@@ -161,7 +161,7 @@ def test_the_head_sees_rgb_whatever_the_detector_sees(preprocessor):
 
 def test_shared_maps_leave_out_the_padding():
     columns = (torch.arange(13.0) + 0.5).expand(1, 1, 9, 13) * 8
-    squares = covering_images(columns, torch.empty(1, 3, 70, 100), [(64, 48)], side=4)
+    squares = pooled_regions(columns, torch.empty(1, 3, 70, 100), [torch.tensor([[0, 0, 64, 48]])], side=4)
     assert squares[0, 0, 0].tolist() == pytest.approx([8, 24, 40, 56])
 
 

@@ -32,10 +32,12 @@ def recorded_features(detector: Any) -> Iterator[list[Tensor]]:
         del detector.extract_feat
 
 
-def covering_images(level: Tensor, batch_inputs: Tensor, extents: Sequence[Sequence[float]], side: int) -> Tensor:
-    """Resample a batch's map into squares that each cover one image's (width, height) and none of the padding."""
-    # A map's sides are rounded up at every halving, so their ratio to the input's is only near the stride.
+def pooled_regions(level: Tensor, batch_inputs: Tensor, boxes: Sequence[Tensor], side: int) -> Tensor:
+    """Resample a batch's map into a square for each box. Each image's (N, 4) boxes are in the input's pixels."""
+    sides = list(zip(batch_inputs.shape[:1:-1], level.shape[:1:-1], strict=True))
+    # A convolutional map's sides are rounded at every halving, so their ratio to the input's is only near the stride.
     stride = 2 ** round(math.log2(max(batch_inputs.shape[2:]) / max(level.shape[2:])))
+    is_halved = all(abs(pixels / stride - cells) < 1 for pixels, cells in sides)
     level = level.float()
-    rois = level.new_tensor([[index, 0, 0, *extent] for index, extent in enumerate(extents)])
-    return roi_align(level, rois, side, spatial_scale=1 / stride, aligned=True)
+    scale = level.new_tensor([1 / stride if is_halved else cells / pixels for pixels, cells in sides] * 2)
+    return roi_align(level, [own.to(level) * scale for own in boxes], side, aligned=True)

@@ -1,6 +1,7 @@
 """The phrases in MMDetection's samples and predictions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
@@ -21,7 +22,7 @@ def class_names_of(model: nn.Module) -> Sequence[str]:
     return (meta or {}).get("classes") or ()
 
 
-def prompted_phrases(sample: DetDataSample) -> list[str]:
+def prompted_phrases(sample: DetDataSample | dict[str, Any]) -> list[str]:
     """What the sample asks a grounding detector to find, in label order."""
     text, spans = sample.get("text"), sample.get("tokens_positive")
     if not isinstance(text, str):

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from optibox_mm.formats.images import load_image
+from optibox_mm.refiner.boxes import clip
 
 FLIPPED_AXES = {"horizontal": [2], "vertical": [1], "diagonal": [1, 2]}
 
@@ -34,15 +35,22 @@ def original_pixels(batch_input: Tensor, sample: DetDataSample, preprocessor: An
         image = load_image(path)
     if image is None or image.shape[:2] != size:
         # The pipeline read from remote storage, or ignored an EXIF rotation.
-        width, height = (round(side) for side in original_extent(sample))
-        seen = input_pixels(batch_input, sample, preprocessor)[None, :, :height, :width].float()
+        left, top, right, bottom = map(round, original_region(sample))
+        seen = input_pixels(batch_input, sample, preprocessor)[None, :, top:bottom, left:right].float()
         return functional.interpolate(seen, size, mode="bilinear", antialias=True)[0].round().to(torch.uint8)
     pixels = torch.from_numpy(image).permute(2, 0, 1)
     # Test-time augmentation flips its boxes back only after the detector has returned them.
     return pixels.flip(FLIPPED_AXES[sample.flip_direction]) if sample.get("flip") else pixels
 
 
-def original_extent(sample: DetDataSample) -> tuple[float, float]:
-    """The width and height that the original takes up in the detector's input. ``img_shape`` may include padding."""
-    across, down = sample.get("scale_factor", (1, 1))[:2]
-    return sample.ori_shape[1] * float(across), sample.ori_shape[0] * float(down)
+def original_region(sample: DetDataSample) -> tuple[float, float, float, float]:
+    """The xyxy box that the original takes up in the detector's input. ``img_shape`` may include padding."""
+    across, down = map(float, sample.get("scale_factor", (1, 1))[:2])
+    top, _, left, _ = map(float, sample.get("pad_param", (0, 0, 0, 0)))
+    return left, top, left + sample.ori_shape[1] * across, top + sample.ori_shape[0] * down
+
+
+def to_original(boxes: Tensor, sample: DetDataSample) -> Tensor:
+    """Move boxes from the detector's input to the original image, and clip them to it."""
+    (start, end), size = boxes.new_tensor(original_region(sample)).view(2, 2), boxes.new_tensor(sample.ori_shape[1::-1])
+    return clip((boxes - start.repeat(2)) * (size / (end - start)).repeat(2), size[None])

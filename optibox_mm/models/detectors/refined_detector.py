@@ -14,9 +14,9 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from optibox_mm.errors import InputError
-from optibox_mm.models.detectors.detector_features import covering_images, recorded_features
+from optibox_mm.models.detectors.detector_features import pooled_regions, recorded_features
 from optibox_mm.models.detectors.phrases import as_prompt, class_names_of, predicted_phrases
-from optibox_mm.models.detectors.pixels import input_pixels, original_extent, original_pixels
+from optibox_mm.models.detectors.pixels import input_pixels, original_pixels, original_region
 from optibox_mm.models.modes import evaluating
 
 
@@ -27,7 +27,7 @@ class RefinedDetector(BaseDetector):
     Args:
         detector: The detector's config. A checkpoint of the bare detector loads as it is.
         refine_head: The head's config.
-        top_k: The most boxes refined in an image, best scores first. The others stay, with a quality of NaN.
+        top_k: The most boxes refined in an image, best first, or None for all. The rest stay, with a quality of NaN.
         min_score: Lower-scoring boxes stay as they are too.
         class_names: The phrases of a detector that predicts only labels; by default the data set's classes.
         freeze_detector: Train the head alone, with the detector in evaluation mode.
@@ -43,7 +43,7 @@ class RefinedDetector(BaseDetector):
         *,
         detector: dict[str, Any],
         refine_head: dict[str, Any],
-        top_k: int = 50,
+        top_k: int | None = 50,
         min_score: float = 0.05,
         class_names: Sequence[str] | None = None,
         freeze_detector: bool = True,
@@ -140,8 +140,9 @@ class RefinedDetector(BaseDetector):
             return images, None
         if not -len(maps) <= self.feature_level < len(maps):
             raise InputError(f"feature_level is {self.feature_level}, but the detector shares {len(maps)} maps")
-        extents = [original_extent(sample) if original else sample.img_shape[::-1] for sample in samples]
-        return images, covering_images(maps[self.feature_level], batch_inputs, extents, self.feature_side)
+        regions = [original_region(sample) if original else (0, 0, *sample.img_shape[::-1]) for sample in samples]
+        boxes = list(torch.tensor(regions)[:, None])
+        return images, pooled_regions(maps[self.feature_level], batch_inputs, boxes, self.feature_side)
 
     def _chosen(self, predicted: InstanceData) -> InstanceData:
         """The boxes worth refining, with their phrases and their ``rows`` in ``predicted``."""

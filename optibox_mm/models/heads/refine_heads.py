@@ -1,6 +1,5 @@
 """The refiner networks as MMDetection heads."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,6 +16,7 @@ from optibox_mm.refiner.edge.network import EdgeRefiner
 from optibox_mm.refiner.folder import describe, load_network
 from optibox_mm.refiner.network import RefineNetwork
 from optibox_mm.refiner.optibox import OptiBox
+from optibox_mm.stored import as_tensor
 
 
 class RefineHead(nn.Module):
@@ -84,7 +84,7 @@ class RefineHead(nn.Module):
 
     def get_extra_state(self) -> Tensor:
         """The network's description, so that `optibox pack` need not run the config text inside a checkpoint."""
-        return torch.frombuffer(bytearray(json.dumps(describe(self.network)).encode()), dtype=torch.uint8)
+        return as_tensor(describe(self.network))
 
     def set_extra_state(self, state: Tensor) -> None:
         """The config, not the checkpoint, decides the settings."""

@@ -1,0 +1,69 @@
+"""Series of training and test runs that continue where they stopped."""
+
+import argparse
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config, DictAction
+
+import optibox_mm
+from optibox_mm.engine import launch
+from optibox_mm.files import written_whole
+
+Scores = dict[str, float]
+
+
+class Experiment:
+    """Each run has a folder named by a digest of its whole config, so a finished one is reused and none is stale."""
+
+    def __init__(self, description: str | None, arguments: Sequence[str] | None = None) -> None:
+        parser = argparse.ArgumentParser(description=description)
+        parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/experiments"), help="where the runs go")
+        parser.add_argument("--amp", action="store_true", help="train in mixed precision")
+        parser.add_argument("--cfg-options", nargs="+", action=DictAction, default={}, help="overrides for every run")
+        self.options = parser.parse_args(arguments)
+
+    def config(self, name: str, changes: dict[str, Any] | None = None) -> Config:
+        """A shipped config, with dotted keys changed."""
+        config = Config.fromfile(optibox_mm.config(name))
+        config.merge_from_dict({**(changes or {}), **self.options.cfg_options})
+        return config
+
+    def train(self, config: Config) -> str:
+        """Return the last checkpoint."""
+        flags = ["--amp"] if self.options.amp else []
+        folder, schedule = self.folder(config, *flags), config.train_cfg
+        last = f"iter_{schedule.max_iters}.pth" if "max_iters" in schedule else f"epoch_{schedule.max_epochs}.pth"
+        if not (folder / "last_checkpoint").exists() or not (folder / "last_checkpoint").read_text().endswith(last):
+            launch.train([*_saved(config, folder), "--resume", *flags])
+        return str(folder / last)
+
+    def test(self, config: Config, checkpoint: str | None = None, *, amp: bool = False) -> Scores:
+        """Return the figures, without their prefix."""
+        arguments = [*filter(None, [checkpoint]), *(["--amp"] if amp else [])]
+        folder = self.folder(config, "test", *arguments)
+        if not (folder / "scores.json").exists():
+            config_file, *work_dir = _saved(config, folder)
+            scores = launch.test([config_file, *arguments, *work_dir])
+            with written_whole(folder / "scores.json") as scratch:
+                scratch.write_text(json.dumps({name.partition("/")[2]: value for name, value in scores.items()}))
+        return json.loads((folder / "scores.json").read_text())
+
+    def folder(self, config: Config, *others: str) -> Path:
+        digest = hashlib.sha256(json.dumps([config.to_dict(), others], sort_keys=True).encode()).hexdigest()
+        return self.options.work_dir / f"{Path(config.filename).stem}-{digest[:10]}"
+
+
+def _saved(config: Config, folder: Path) -> list[str]:
+    folder.mkdir(parents=True, exist_ok=True)
+    config.dump(folder / "config.py")
+    return [str(folder / "config.py"), "--work-dir", str(folder)]
+
+
+def table(title: str, heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Markdown, with numbers to one decimal."""
+    cells = [[f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
+    return "\n".join([title, "", *(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *cells)), ""])

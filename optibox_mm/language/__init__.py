@@ -1,0 +1,1 @@
+"""Encoding phrases, in plain PyTorch."""

@@ -1,0 +1,72 @@
+"""Folders of trained weights: ``config.json`` with a format version, and ``model.safetensors``."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from optibox_mm.errors import InputError
+from optibox_mm.files import written_whole
+from optibox_mm.formats.jsontext import read_json, reading
+
+FORMAT_VERSION = 1
+CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
+# Where torch keeps what a module's ``get_extra_state`` returns.
+EXTRA_STATE_KEY = "_extra_state"
+
+
+def description_of(network: str, settings: Any) -> dict[str, Any]:
+    """The content of ``config.json``. Every setting is spelt out, so that later defaults cannot change a folder."""
+    return {"format_version": FORMAT_VERSION, "network": network, "settings": asdict(settings)}
+
+
+def save_folder(folder: Path, description: dict[str, Any], weights: dict[str, Tensor], *, half: bool = False) -> None:
+    """Write a new folder. ``half`` stores the weight matrices as float16, which halves its size."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists; choose a new folder")
+    stored = {
+        name: (weight.half() if half and weight.ndim > 1 else weight).cpu().contiguous()
+        for name, weight in weights.items()
+    }
+    if not all(torch.isfinite(weight).all() for weight in stored.values()):
+        raise InputError("some weights are not finite, so this network would give no usable result")
+    with written_whole(folder) as scratch:
+        scratch.mkdir()
+        (scratch / CONFIG_FILE).write_text(json.dumps(description, indent=2) + "\n")
+        (scratch / WEIGHTS_FILE).write_bytes(save(stored))
+
+
+def load_folder(folder: Path, networks: dict[str, Any], layout: str, **changes: Any) -> Any:
+    """Build the one of ``networks`` that the folder holds, with ``changes`` to its settings."""
+    description = read_json(folder / CONFIG_FILE)
+    with reading(folder / CONFIG_FILE, layout):
+        if description["format_version"] != FORMAT_VERSION:
+            raise InputError(
+                f"format version {description['format_version']!r} is unknown to this release, "
+                f"which reads version {FORMAT_VERSION}; upgrade optibox_mm"
+            )
+        if description["network"] not in networks:
+            raise ValueError(f"its network is {description['network']!r}")
+        network_type = networks[description["network"]]
+        settings = network_type.settings_type(**{**description["settings"], **changes})
+    network: nn.Module = network_type(settings)
+    try:
+        network.load_state_dict(load_file(folder / WEIGHTS_FILE))
+    except (FileNotFoundError, SafetensorError, RuntimeError) as error:
+        reason = " ".join(str(error).split())[:300]
+        raise InputError(f"cannot load {folder / WEIGHTS_FILE}: {reason}") from error
+    return network
+
+
+def as_tensor(value: Any) -> Tensor:
+    """JSON as bytes in a tensor, which every checkpoint format can hold. `from_tensor` undoes it."""
+    return torch.frombuffer(bytearray(json.dumps(value).encode()), dtype=torch.uint8)
+
+
+def from_tensor(state: Tensor) -> Any:
+    return json.loads(state.cpu().numpy().tobytes())
