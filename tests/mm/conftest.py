@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 pytest.importorskip("mmdet")
@@ -6,9 +8,25 @@ from mmengine.registry import init_default_scope
 
 import optibox_mm.plugin  # noqa: F401
 
+# isort: split
+from made_grounding import offline_config, write_data
+
 
 @pytest.fixture(autouse=True)
 def mmdet_scope(tmp_path, monkeypatch):
     init_default_scope("mmdet")
     # Configs write to work_dirs/.
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def grounding_files(tmp_path_factory):
+    return write_data(tmp_path_factory.mktemp("grounding"))
+
+
+@pytest.fixture
+def shipped(grounding_files, encoders, edge_folder, tmp_path, monkeypatch):
+    """Reads a shipped grounder config, with all that it names in place."""
+    monkeypatch.setenv("OPTIBOX_DATA", str(grounding_files / "data"))
+    shutil.copytree(grounding_files / "work_dirs", tmp_path / "work_dirs")
+    return lambda name: offline_config(name, encoders, edge_folder)

@@ -1,0 +1,3 @@
+_base_ = "../resc/resc-small_flickr30k.py"
+
+model = dict(fusion=dict(_delete_=True, type="OneStageFusionNeck", in_channels=[768], channels=128))

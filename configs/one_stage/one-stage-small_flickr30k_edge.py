@@ -1,0 +1,12 @@
+# Test it with the bare grounder's checkpoint.
+_base_ = "one-stage-small_flickr30k.py"
+
+model = dict(
+    _delete_=True,
+    type="RefinedDetector",
+    detector={{_base_.model}},
+    backbone={},  # init_detector reads this key
+    refine_head=dict(type="EdgeRefineHead", pretrained="default"),
+    top_k=None,
+    min_score=0.0,
+)

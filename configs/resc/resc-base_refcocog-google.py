@@ -1,0 +1,6 @@
+# This partition has no test split.
+_base_ = "resc-base_refcoco.py"
+
+train_dataloader = dict(dataset=dict(ann_file="resc/gref/gref_train.pth"))
+val_dataloader = dict(dataset=dict(ann_file="resc/gref/gref_val.pth"))
+test_dataloader = dict(dataset=dict(ann_file="resc/gref/gref_val.pth"))

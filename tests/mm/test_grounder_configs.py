@@ -1,0 +1,165 @@
+"""The grounders' shipped configs, on made data."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from made_data import ROOT, scene
+from mmdet.registry import DATASETS, METRICS, MODELS, PARAM_SCHEDULERS
+from mmengine.config import Config
+from mmengine.dataset import pseudo_collate
+from mmengine.optim import build_optim_wrapper
+from mmengine.runner import Runner
+
+import optibox_mm
+from optibox_mm import InputError, Refiner
+from optibox_mm.cli import main
+from optibox_mm.engine import launch
+from optibox_mm.language.lstm import load_lstm
+
+CONFIGS = sorted(
+    path.relative_to(ROOT / "configs").as_posix()
+    for folder in ("one_stage", "resc", "grounder", "optibox")
+    for path in (ROOT / "configs" / folder).glob("*.py")
+    if "proposals" not in path.name
+)
+SMALL_RESNET = dict(_delete_=True, type="ResNet", depth=18, stem_channels=8, base_channels=8, norm_eval=False)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_config_builds_and_reads_its_data(name, shipped):
+    config = shipped(name)
+    assert any(parameter.requires_grad for parameter in MODELS.build(config.model).parameters())
+    for part in ("train", "val", "test"):
+        dataset = DATASETS.build(config[f"{part}_dataloader"].dataset)
+        assert dataset[0]["inputs"].dtype == torch.uint8
+        if "scenes" not in name:
+            _, boxes, phrases = scene(0)
+            item = dataset.get_data_info(0)
+            assert (item["phrases"][0], item["target_bboxes"][0].tolist()) == (phrases[0], boxes[0].tolist())
+    best = config.default_hooks.checkpoint.get("save_best")
+    assert not best or best.startswith(METRICS.build(config.val_evaluator).prefix)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "channels", "candidates"),
+    [
+        ("one_stage/one-stage-bert_refcoco.py", 256, [1024, 512, 256], 4032),
+        ("resc/resc-base_referit.py", 256, [1024, 512, 256], 9216),
+        ("resc/resc-large_flickr30k.py", 512, [1024, 512], 9216),
+    ],
+)
+def test_the_paper_models_at_full_size_use_every_weight(name, size, channels, candidates, shipped):
+    config = shipped(name)
+    model = MODELS.build(config.model)
+    batch = model.data_preprocessor(pseudo_collate([DATASETS.build(config.train_dataloader.dataset)[0]]), True)
+    assert batch["inputs"].shape == (1, 3, size, size)
+    seen = {}
+    model.neck.register_forward_hook(lambda _, __, maps: seen.update(channels=[own.shape[1] for own in maps]))
+    model.bbox_head.register_forward_hook(lambda _, __, outputs: seen.update(candidates=outputs.shape[1]))
+    sum(model(**batch, mode="loss").values()).backward()
+    assert seen == {"channels": channels, "candidates": candidates}
+    assert all(parameter.grad is not None and parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+@pytest.mark.parametrize(
+    ("name", "factor"),
+    [
+        ("one_stage/one-stage-bert_refcoco.py", lambda epoch: (1 - epoch / 100) ** 0.9),
+        ("resc/resc-base_refcoco.py", lambda epoch: 0.5 ** (epoch // 10)),
+    ],
+)
+def test_the_published_learning_rates(name, factor):
+    config = Config.fromfile(optibox_mm.config(name))
+    model = torch.nn.ModuleDict({part: torch.nn.Linear(1, 1) for part in ("backbone", "neck", "fusion", "bbox_head")})
+    wrapper = build_optim_wrapper(model, config.optim_wrapper)
+    scheduler = PARAM_SCHEDULERS.build({**config.param_scheduler[0], "optimizer": wrapper})
+    for epoch in range(100):
+        rates = [group["lr"] for group in wrapper.optimizer.param_groups for _ in group["params"]]
+        assert rates == pytest.approx(np.repeat([1e-5, 1e-4], 4) * factor(epoch))
+        wrapper.step()
+        scheduler.step()
+
+
+def test_training_starts_from_a_yolov3_checkpoint(shipped):
+    narrow = dict(
+        backbone=dict(SMALL_RESNET, out_indices=(1, 2, 3)), neck=dict(in_channels=[64, 32, 16], out_channels=[8] * 3)
+    )
+    yolo = Config.fromfile(optibox_mm.config("refined/yolov3_refined.py"))
+    yolo.merge_from_dict({"model.detector": copy.deepcopy(narrow)})
+    detector = MODELS.build(yolo.model.detector).eval()
+    torch.save({"state_dict": detector.state_dict()}, "yolo.pth")
+    config = shipped("resc/resc-large_refcoco.py")
+    config.merge_from_dict({"model": dict(narrow, init_cfg=dict(type="Pretrained", checkpoint="yolo.pth"))})
+    grounder = MODELS.build(config.model).eval()
+    grounder.init_weights()
+    pixels = torch.randn(1, 3, 64, 96)
+    taps, outputs = grounder.extract_feat(pixels), detector.extract_feat(pixels)
+    assert len(taps) == 2
+    for tap, block, output in zip(taps, (detector.neck.detect1, detector.neck.detect2), outputs, strict=False):
+        torch.testing.assert_close(block.conv5(tap), output)
+
+    config.model.init_cfg, config.load_from = None, "yolo.pth"
+    with pytest.raises(InputError, match="no trained weights"):
+        Runner.from_cfg(config).test()
+    config.model.neck.out_channels = [4] * 3
+    with pytest.raises(InputError, match=r"differs from the config's grounder, first at neck\.detect1"):
+        Runner.from_cfg(config).test()
+
+
+def test_one_stage_and_optibox_train_together(shipped):
+    config = shipped("one_stage/one-stage-lstm_flickr30k_optibox.py")
+    small = dict(
+        backbone=dict(SMALL_RESNET, out_indices=(1, 2, 3)),
+        neck=dict(in_channels=[64, 32, 16], out_channels=[8] * 3),
+        language_model=dict(vocabulary_size=9, embedding_channels=8, hidden_channels=8),
+        fusion=dict(in_channels=[16] * 3, channels=8),
+        bbox_head=dict(in_channels=8, hidden_channels=8),
+    )
+    config.merge_from_dict({"model": dict(detector=small, min_iou=0.0, refine_head=dict(feature_channels=16))})
+    config.merge_from_dict({"train_cfg.max_epochs": 2, "custom_hooks.1.start_epoch": 1})
+    runner = Runner.from_cfg(config)
+    runner.train()
+    history = runner.message_hub.log_scalars
+    assert [len(history[f"train/{key}"].data[0]) for key in ("loss_box", "refine.loss_l1")] == [6, 3]
+    assert set(runner.model.detector.language_model.vocabulary) == {"red", "green", "blue", "block"}
+
+
+def test_the_autoencoders_lstm_is_packed_and_goes_on_learning_in_optibox(shipped, capsys):
+    config = shipped("language/lstm-autoencoder_flickr30k.py")
+    config.merge_from_dict({"model.language_model": dict(vocabulary_size=9, hidden_channels=24)})
+    config.merge_from_dict({"train_cfg": dict(max_epochs=60, val_interval=60), "optim_wrapper.optimizer.lr": 0.01})
+    config.default_hooks.checkpoint.interval = 60
+    runner = Runner.from_cfg(config)
+    runner.train()
+    # A decoder that ignored the sentence vector would have to guess each colour, at more than 0.3 a token.
+    assert runner.test()["reconstruction/loss"] < 0.1
+    main(["pack", "run/epoch_60.pth", "lstm"])
+    start = load_lstm("lstm")
+    assert start(["red block"]).sentence.equal(runner.model.language_model(["red block"]).sentence)
+    assert start.embedding.weight[start.vocabulary["block"]].mean().item() == pytest.approx(0.5, abs=0.15)
+
+    config = shipped("optibox/optibox_vgg16-lstm_flickr30k-shift40.py")
+    config.merge_from_dict({"model.refine_head.phrase_encoder": "lstm", "train_cfg.max_epochs": 1})
+    config.dump("optibox.py")
+    launch.train(["optibox.py", "--amp"])
+    main(["pack", "run/epoch_1.pth", "refiner"])
+    refiner = Refiner.from_pretrained("refiner", device="cpu")
+    tuned = refiner.network.phrase_encoder.lstm
+    assert tuned.vocabulary == start.vocabulary and not tuned.forwards.weight_hh_l0.equal(start.forwards.weight_hh_l0)
+    image, boxes, _ = scene(0)
+    assert len(refiner(image, boxes[[0, 0, 0]], ["red block", "green block", None]).boxes.unique(dim=0)) == 3
+
+
+def test_optibox_reads_any_registered_backbone(shipped):
+    config = shipped("optibox/optibox_vgg16-bert_flickr30k-shift40.py")
+    config.merge_from_dict({"model.backbone": SMALL_RESNET, "train_cfg.max_epochs": 1})
+    config.model.backbone.pop("_delete_", None)
+    with pytest.raises(InputError, match="set its feature_channels"):
+        MODELS.build(config.model)
+    config.model.refine_head.feature_channels = 64
+    runner = Runner.from_cfg(config)
+    runner.train()
+    assert runner.optim_wrapper.optimizer.state[runner.model.backbone.conv1.weight]["exp_avg"].any()
+    assert runner.test()["grounding/boxes"] == 6
