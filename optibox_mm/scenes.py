@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 GRID, CELL, OBJECTS = 4, 16, 12
 COLOURS = {"red": (225, 50, 50), "green": (50, 200, 80), "blue": (70, 100, 255), "yellow": (240, 220, 60)}
-SHAPES = ("circle", "square", "triangle")
+SHAPES = ("ring", "square", "triangle")
 # Where a shape lies from the one that it is related to, in columns and rows. Only neighbours are related.
 RELATIONS = {"left of": (-1, 0), "right of": (1, 0), "above": (0, -1), "below": (0, 1)}
 WORDS = (*COLOURS, *SHAPES, *RELATIONS, "the", "a", "thing", "and", "that is")
@@ -53,8 +53,10 @@ def _draw(pen: ImageDraw.ImageDraw, cell: Cell, colour: str, shape: str, random:
     right, bottom = left + side - 1, top + side - 1
     if shape == "triangle":
         pen.polygon([(left, bottom), (right, bottom), ((left + right) // 2, top)], COLOURS[colour])
+    elif shape == "ring":
+        pen.ellipse((left, top, right, bottom), outline=COLOURS[colour], width=2)
     else:
-        (pen.ellipse if shape == "circle" else pen.rectangle)((left, top, right, bottom), COLOURS[colour])
+        pen.rectangle((left, top, right, bottom), COLOURS[colour])
     return left, top, right + 1, bottom + 1
 
 

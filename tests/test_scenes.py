@@ -20,7 +20,8 @@ def seen_in(pixels):
                     np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]) + [x * CELL, y * CELL] * 2
                 )
                 filled = len(rows) / (box[2:] - box[:2]).prod()
-                shape = "square" if filled == 1 else "circle" if filled > 0.68 else "triangle"
+                is_solid = (pixels[(box[1] + box[3]) // 2, (box[0] + box[2]) // 2] == value).all()
+                shape = "square" if filled == 1 else "triangle" if is_solid else "ring"
                 objects[x, y] = {colour, shape, "thing"}, tuple(box)
     return objects
 

@@ -27,6 +27,11 @@ del scenes, loader
 val_evaluator = dict(length_bins=(3, 8))
 test_evaluator = val_evaluator
 
-train_cfg = dict(max_iters=5000)
-optim_wrapper = dict(optimizer=dict(lr=1.5e-3))
+train_cfg = dict(max_iters=3000)
+optim_wrapper = dict(
+    constructor="MergedGroupsConstructor",
+    optimizer=dict(lr=1.5e-3),
+    # ReSC multiplies its attention's logits by 10. At the full rate they settle before the words mean anything.
+    paramwise_cfg=dict(custom_keys={".score.": dict(lr_mult=0.1)}),
+)
 custom_hooks = [dict(type="VocabularyHook")]

@@ -18,11 +18,11 @@ def read_regions(path: Path, split: str) -> Iterator[Region]:
     instances = read_json(instances_file)
     with reading(instances_file, "COCO annotations"):
         # A ref's own file_name has a number appended, and names no file.
-        images = {image["id"]: image["file_name"] for image in instances["images"]}
-        boxes = {annotation["id"]: annotation["bbox"] for annotation in instances["annotations"]}
+        images = {str(image["id"]): image["file_name"] for image in instances["images"]}
+        boxes = {str(annotation["id"]): annotation["bbox"] for annotation in instances["annotations"]}
     for position, ref in enumerate(refs):
         if ref["split"] == split:
             with reading(f"{path}: ref {ref.get('ref_id', position)}", "a ref of a listed image and annotation"):
-                image, box = images[ref["image_id"]], checked_xywh(boxes[ref["ann_id"]])
+                image, box = images[str(ref["image_id"])], checked_xywh(boxes[str(ref["ann_id"])])
                 regions = [Region(image, checked_phrase(own["sent"]), (box,)) for own in ref["sentences"]]
             yield from regions

@@ -48,7 +48,7 @@ def refs(tmp_path):
         said = [{"raw": "unused", "sent": sentence} for sentence in sentences]
         return {"split": split, "ann_id": ann_id, "image_id": 9, "file_name": "a_0.jpg", "sentences": said}
 
-    annotations = [{"id": 1, "bbox": [1.5, 2, 10, 20]}, {"id": 2, "bbox": [0, 0, 5, 5]}]
+    annotations = [{"id": "1", "bbox": [1.5, 2, 10, 20]}, {"id": 2, "bbox": [0, 0, 5, 5]}]
     instances = {"images": [{"id": 9, "file_name": "a.jpg"}], "annotations": annotations}
     (tmp_path / "instances.json").write_text(json.dumps(instances))
     records = [ref("testA", 1, "left man", "man"), ref("testA", 1, "him"), ref("testAB", 2, "cup"), ref("val", 3, "x")]
@@ -61,7 +61,7 @@ def test_refer_gives_each_sentence_of_exactly_that_split(refs):
     assert list(refer.read_regions(refs, "testA")) == expected
     with pytest.raises(InputError, match="no split 'test'; it has testA, testAB, val"):
         list(refer.read_regions(refs, "test"))
-    with pytest.raises(InputError, match=r"ref 3: .* 3 is missing"):
+    with pytest.raises(InputError, match=r"ref 3: .* '3' is missing"):
         list(refer.read_regions(refs, "val"))
 
 

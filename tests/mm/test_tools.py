@@ -63,10 +63,10 @@ def test_the_rounds_picture_shows_each_words_attention(run, monkeypatch):
     drawn, draw = [], plots.sub_queries
     monkeypatch.setattr(plots, "sub_queries", lambda *arguments: drawn.extend(arguments) or draw(*arguments))
     run(
-        "analysis/rounds.py", config.filename, experiment.train(config), "scene.png", "a red circle", "--out", "out.png"
+        "analysis/rounds.py", config.filename, experiment.train(config), "scene.png", "a red ring", "--out", "out.png"
     )
     image, words, attention, heat, _ = drawn
-    assert (image == make_scene(0, 3).pixels).all() and words == ["a", "red", "circle"]
+    assert (image == make_scene(0, 3).pixels).all() and words == ["a", "red", "ring"]
     assert attention.shape == (3, 3) and np.allclose(attention.sum(1), 1) and np.allclose(heat.sum((1, 2)), 1)
     assert Image.open("out.png").width > 500
 
