@@ -31,7 +31,7 @@ train_cfg = dict(max_iters=3000)
 optim_wrapper = dict(
     constructor="MergedGroupsConstructor",
     optimizer=dict(lr=1.5e-3),
-    # ReSC multiplies its attention's logits by 10. At the full rate they settle before the words mean anything.
-    paramwise_cfg=dict(custom_keys={".score.": dict(lr_mult=0.1)}),
+    # At the full rate, ReSC's projection gives all words one vector before the picture means anything, and stays so.
+    paramwise_cfg=dict(custom_keys={"fusion.words.": dict(lr_mult=0.1)}),
 )
 custom_hooks = [dict(type="VocabularyHook")]
