@@ -1,5 +1,6 @@
 """Loading from the Hugging Face Hub or a local folder."""
 
+import hashlib
 import reprlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,6 +28,15 @@ class Frozen(nn.Module):
     def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> Any:
         self.model._apply(fn)
         return super()._apply(fn, *args, **kwargs)
+
+
+def weights_digest(module: nn.Module) -> bytes:
+    """Covers the frozen models inside it too."""
+    digest = hashlib.sha256()
+    for part in (module, *(own.model for own in module.modules() if isinstance(own, Frozen))):
+        for weight in part.state_dict().values():
+            digest.update(weight.cpu().contiguous().numpy().tobytes())
+    return digest.digest()
 
 
 def load_weights(loader: Any, name: str) -> Any:

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from optibox_mm.errors import InputError
-from optibox_mm.files import written_whole
+from optibox_mm.files import check_output_folder, written_whole
 from optibox_mm.formats.jsontext import read_json, reading
 
 FORMAT_VERSION = 1
@@ -27,8 +27,7 @@ def description_of(network: str, settings: Any) -> dict[str, Any]:
 
 def save_folder(folder: Path, description: dict[str, Any], weights: dict[str, Tensor], *, half: bool = False) -> None:
     """Write a new folder. ``half`` stores the weight matrices as float16, which halves its size."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists; choose a new folder")
+    check_output_folder(folder)
     stored = {
         name: (weight.half() if half and weight.ndim > 1 else weight).cpu().contiguous()
         for name, weight in weights.items()

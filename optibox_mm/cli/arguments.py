@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from optibox_mm import __version__
+from optibox_mm.formats.names import ANSWER_PRESETS, FILE_FORMATS
 
 DEFAULT_DETECTOR = "google/owlvit-base-patch32"
 
@@ -18,10 +19,11 @@ def build_parser() -> argparse.ArgumentParser:
         subparser.set_defaults(module=module)
         return subparser
 
-    refine = command("refine", "refine", "tighten the boxes in a file")
-    refine.add_argument("input", type=Path, help="JSON Lines with image, box and, optionally, phrase")
-    refine.add_argument("--images", type=Path, help="the folder that image names start from (default: INPUT's)")
-    refine.add_argument("--out", type=Path, required=True, help="the file to write")
+    refine = command("refine", "refine", "tighten the boxes in a file or folder, and write it in the same format")
+    refine.add_argument("input", type=Path, help="COCO, YOLO, VOC, ODVG, MDETR, CSV, native lines or a model's answers")
+    refine.add_argument("--out", type=Path, required=True, help="the file or new folder to write")
+    refine.add_argument("--report", type=Path, metavar="PAGE.html", help="also write a page that shows what changed")
+    _add_format_options(refine)
     _add_refiner_options(refine)
 
     ground = command("ground", "ground", "find phrases in an image, tighten the boxes and draw them")
@@ -35,9 +37,19 @@ def build_parser() -> argparse.ArgumentParser:
     _add_detector_options(demo)
 
     evaluate = command("eval", "evaluate", "score boxes against the truth, before and after refinement")
-    evaluate.add_argument("cases", type=Path, help="JSON Lines with box and truth, or the refined copy of such a file")
-    evaluate.add_argument("refined", type=Path, nargs="?", help="the same lines in the same order, refined")
+    evaluate.add_argument("cases", type=Path, help="boxes in any format; without --truth, native lines that hold truth")
+    evaluate.add_argument("refined", type=Path, nargs="?", help="the same boxes, refined")
+    evaluate.add_argument("--truth", type=Path, help="the true boxes, in any format")
     evaluate.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    _add_format_options(evaluate)
+
+    finetune = command("finetune", "finetune", "teach the refiner your own labels, and write a refiner folder")
+    finetune.add_argument("input", type=Path, help="true boxes, in any format that `refine` reads")
+    finetune.add_argument("--out", type=Path, required=True, help="the refiner folder to create")
+    finetune.add_argument("--model", default="default", help="the refiner to start from")
+    finetune.add_argument("--iterations", type=_positive, help="training steps, each on four images (default: 250)")
+    finetune.add_argument("--amp", action="store_true", help="use mixed precision")
+    _add_format_options(finetune)
 
     pack = command("pack", "pack", "turn a training checkpoint into a refiner folder, or an LSTM folder")
     pack.add_argument("checkpoint", type=Path)
@@ -52,6 +64,27 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
     return int(text)
+
+
+def _positive(text: str) -> int:
+    if not _count(text):
+        raise argparse.ArgumentTypeError("it must be 1 or more")
+    return int(text)
+
+
+def _add_format_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--images", type=Path, help="the folder of images (default: beside the labels)")
+    parser.add_argument(
+        "--format",
+        choices=FILE_FORMATS + ANSWER_PRESETS,
+        type=str.lower,
+        metavar="NAME",
+        help=f"found from the content: {', '.join(FILE_FORMATS)}; needed for answers: {', '.join(ANSWER_PRESETS)}",
+    )
+    parser.add_argument("--annotations", type=Path, metavar="FILE", help="for COCO results, the file of their images")
+    parser.add_argument("--names", type=Path, metavar="FILE", help="for YOLO, the data.yaml or classes.txt")
+    parser.add_argument("--min-pixels", type=_positive, metavar="N", help="for Qwen2.5-VL, its processor's setting")
+    parser.add_argument("--max-pixels", type=_positive, metavar="N", help="the same")
 
 
 def _add_refiner_options(parser: argparse.ArgumentParser) -> None:

@@ -1,13 +1,13 @@
-"""What the commands that run a refiner share."""
+"""From the options that commands share to refiners and documents."""
 
 from argparse import Namespace
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from dataclasses import fields
+from typing import TYPE_CHECKING
 
 import optibox_mm
-from optibox_mm.formats.native import Record
+from optibox_mm.errors import InputError
+from optibox_mm.formats.document import Document, ReadOptions
+from optibox_mm.formats.opening import open_document
 
 if TYPE_CHECKING:
     from optibox_mm import Refiner
@@ -18,13 +18,14 @@ def load_refiner(options: Namespace) -> "Refiner":
     return optibox_mm.Refiner.from_pretrained(options.model, device=options.device, **encoders)
 
 
-def refined_lines(refiner: "Refiner", image: Any, records: Sequence[Record], steps: int | None) -> list[dict[str, Any]]:
-    """Refine one image's records, and return the lines to write."""
-    result = refiner(image, [record.box for record in records], [record.phrase for record in records], steps=steps)
-    lines = []
-    for row, (record, box) in enumerate(zip(records, result.boxes.tolist(), strict=True)):
-        # A box that was left alone keeps its own digits, not float32's.
-        is_unchanged = np.array(record.box, np.float32).tolist() == box
-        quality = None if result.quality is None else round(float(result.quality[row]), 3)
-        lines.append(record.refined(record.fields["box"] if is_unchanged else [round(v, 2) for v in box], quality))
-    return lines
+def read_options(options: Namespace) -> ReadOptions:
+    return ReadOptions(**{field.name: getattr(options, field.name) for field in fields(ReadOptions)})
+
+
+def load_input(options: Namespace) -> Document:
+    document = open_document(options.input, options.format, read_options(options))
+    if document.entries and not any(image.is_file() for image in document.by_image()):
+        raise InputError(
+            f"none of the images exists, such as {document.entries[0].image}; give their folder as --images"
+        )
+    return document

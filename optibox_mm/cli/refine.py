@@ -1,54 +1,66 @@
 """``optibox refine``"""
 
+import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, pairwise
-from pathlib import Path
-from typing import Any
 
-from tqdm import tqdm
-
-from optibox_mm.cli.refining import load_refiner, refined_lines
+from optibox_mm.bulk.progress import opened_progress, progress_folder
+from optibox_mm.cli.loading import load_input, load_refiner
+from optibox_mm.drawing.report import report_page
 from optibox_mm.errors import InputError
-from optibox_mm.files import check_output
-from optibox_mm.formats import native
-from optibox_mm.formats.images import load_image
+from optibox_mm.files import check_output, check_output_folder, is_stream, written_whole
+from optibox_mm.formats.document import Document
 
 
 def run(options: Namespace) -> None:
-    records = native.read_records(options.input)
-    positions = native.positions_by_image(records)
-    folder = options.images or options.input.parent
-    paths = [folder / name for name in positions]
-    check_output(options.out, inputs=[options.input, *paths])
-    if paths and not any(path.is_file() for path in paths):
-        raise InputError(f"none of the images exists, such as {paths[0]}; give their folder with --images")
+    document = load_input(options)
+    _check_outputs(options, document)
+    # After the checks, since importing torch takes seconds.
+    from optibox_mm.bulk.job import refine_document
 
-    lines = [record.refined(record.fields["box"], None) for record in records]
-    unread = 0
-    if records:
-        refiner = load_refiner(options)
-        progress = tqdm(_read_ahead(paths), total=len(paths), unit="image", disable=None)
-        for image, own in zip(progress, positions.values(), strict=True):
-            try:
-                pixels = image.result()
-            except InputError as error:
-                unread += 1
-                tqdm.write(f"optibox: {records[own[0]].place}: {error}", file=sys.stderr)
-                continue
-            refined = refined_lines(refiner, pixels, [records[position] for position in own], options.steps)
-            for position, line in zip(own, refined, strict=True):
-                lines[position] = line
-    native.write_lines(options.out, lines)
-    print(f"Wrote {len(lines)} boxes on {len(paths)} images to {options.out}", file=sys.stderr)
-    if unread:
-        raise InputError(f"{unread} of the images could not be read; their boxes are unchanged, with a null quality")
+    refiner = load_refiner(options) if document.entries else None
+    folder, faults_of_the_file = (
+        None if is_stream(options.out) else progress_folder(options.out),
+        len(document.problems),
+    )
+    with opened_progress(folder) as progress:
+        changes = [] if refiner is None else refine_document(document, refiner, progress, options.steps)
+    summary = _summary(document)
+    if options.report:
+        with written_whole(options.report) as scratch:
+            page = report_page(options.input.absolute().name, summary, changes, document.problems)
+            scratch.write_text(page, encoding="utf-8", errors="replace")
+    with written_whole(options.out, folder) as scratch:
+        document.write(scratch)
+    for problem in document.problems:
+        print(f"optibox: {problem}", file=sys.stderr)
+    print(f"Wrote {options.out}. {summary}", file=sys.stderr)
+    if folder and len(document.problems) > faults_of_the_file:
+        print(f"{folder} keeps the results, so a run after mending the images does only those.", file=sys.stderr)
+    elif folder:
+        shutil.rmtree(folder)
+    if document.problems:
+        raise InputError(
+            f"{len(document.problems)} of the records or images could not be used; their boxes are unchanged"
+        )
 
 
-def _read_ahead(paths: Iterable[Path]) -> Iterator[Future[Any]]:
-    """Decode the next image while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        for current, _ in pairwise(chain((pool.submit(load_image, path) for path in paths), [Future()])):
-            yield current
+def _check_outputs(options: Namespace, document: Document) -> None:
+    inputs = [*document.sources, *document.by_image()]
+    if document.is_folder:
+        check_output_folder(options.out, inputs=[document.path])
+    else:
+        check_output(options.out, inputs=inputs)
+    if options.report:
+        if options.report.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{options.report} must end in .html")
+        if options.report.resolve().is_relative_to(options.out.resolve()):
+            raise InputError(f"the report must lie outside {options.out}")
+        check_output(options.report, inputs=inputs)
+
+
+def _summary(document: Document) -> str:
+    counts = (
+        f"{len(document.changed()):,} of {len(document.entries):,} boxes moved, on {len(document.by_image()):,} images."
+    )
+    return " ".join([counts, *(f"Passed through: {count:,} {kind}." for kind, count in document.passed.items())])

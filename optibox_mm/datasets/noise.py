@@ -46,6 +46,18 @@ class EdgeJitter:
 
 
 @TASK_UTILS.register_module()
+class Rescale:
+    """Grows or shrinks the whole box by a factor within ``bounds``, as another labelling convention does."""
+
+    def __init__(self, *, bounds: Sequence[float], jitter: float = 0.02) -> None:
+        self.bounds, self.jitter = bounds, jitter
+
+    def __call__(self, truths: Boxes, members: Members, random: Generator) -> Boxes:
+        growth = (_log_uniform(self.bounds, len(truths), random) - 1) / 2 * [-1, -1, 1, 1]
+        return truths + _sides(truths) * (growth + self.jitter * random.laplace(size=truths.shape))
+
+
+@TASK_UTILS.register_module()
 class UniformShift:
     """Moves the whole box by up to ``pixels`` on each axis, as in the thesis. Two bounds draw a limit for each box."""
 

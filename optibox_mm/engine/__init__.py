@@ -2,6 +2,7 @@
 
 from optibox_mm.engine.hooks import RefineStepsHook
 from optibox_mm.engine.optimizer import Bfloat16OptimWrapper, MergedGroupsConstructor
+from optibox_mm.engine.progress_bar import ProgressBarHook
 from optibox_mm.engine.vocabulary import VocabularyHook
 
-__all__ = ["Bfloat16OptimWrapper", "MergedGroupsConstructor", "RefineStepsHook", "VocabularyHook"]
+__all__ = ["Bfloat16OptimWrapper", "MergedGroupsConstructor", "ProgressBarHook", "RefineStepsHook", "VocabularyHook"]

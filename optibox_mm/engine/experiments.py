@@ -19,22 +19,27 @@ Scores = dict[str, float]
 class Experiment:
     """Each run has a folder named by a digest of its whole config, so a finished one is reused and none is stale."""
 
-    def __init__(self, description: str | None, arguments: Sequence[str] | None = None) -> None:
+    def __init__(self, work_dir: Path, *, amp: bool = False, overrides: dict[str, Any] | None = None) -> None:
+        self.work_dir, self.amp, self.overrides = work_dir, amp, overrides or {}
+
+    @classmethod
+    def from_command_line(cls, description: str | None) -> "Experiment":
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/experiments"), help="where the runs go")
         parser.add_argument("--amp", action="store_true", help="train in mixed precision")
         parser.add_argument("--cfg-options", nargs="+", action=DictAction, default={}, help="overrides for every run")
-        self.options = parser.parse_args(arguments)
+        options = parser.parse_args()
+        return cls(options.work_dir, amp=options.amp, overrides=options.cfg_options)
 
     def config(self, name: str, changes: dict[str, Any] | None = None) -> Config:
         """A shipped config, with dotted keys changed."""
         config = Config.fromfile(optibox_mm.config(name))
-        config.merge_from_dict({**(changes or {}), **self.options.cfg_options})
+        config.merge_from_dict({**(changes or {}), **self.overrides})
         return config
 
     def train(self, config: Config) -> str:
         """Return the last checkpoint."""
-        flags = ["--amp"] if self.options.amp else []
+        flags = ["--amp"] if self.amp else []
         folder, schedule = self.folder(config, *flags), config.train_cfg
         last = f"iter_{schedule.max_iters}.pth" if "max_iters" in schedule else f"epoch_{schedule.max_epochs}.pth"
         if not (folder / "last_checkpoint").exists() or not (folder / "last_checkpoint").read_text().endswith(last):
@@ -54,7 +59,7 @@ class Experiment:
 
     def folder(self, config: Config, *others: str) -> Path:
         digest = hashlib.sha256(json.dumps([config.to_dict(), others], sort_keys=True).encode()).hexdigest()
-        return self.options.work_dir / f"{Path(config.filename).stem}-{digest[:10]}"
+        return self.work_dir / f"{Path(config.filename).stem}-{digest[:10]}"
 
 
 def _saved(config: Config, folder: Path) -> list[str]:

@@ -1,6 +1,8 @@
 """Any picture as 8-bit RGB pixels."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -20,12 +22,9 @@ def load_image(image: Any) -> NDArray[np.uint8]:
     as they lie. Integers may be 8 or 16 bits wide; floats run from 0 to 1, or from 0 to 255.
     """
     if isinstance(image, str | os.PathLike):
-        try:
-            with Image.open(image) as opened:
-                ImageOps.exif_transpose(opened, in_place=True)
-                return _from_pil(opened)
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            raise InputError(f"cannot read the image {image}: {getattr(error, 'strerror', None) or error}") from error
+        with opened_image(image) as opened:
+            ImageOps.exif_transpose(opened, in_place=True)
+            return _from_pil(opened)
     if isinstance(image, Image.Image):
         return _from_pil(image)
     if hasattr(image, "detach"):
@@ -35,6 +34,16 @@ def load_image(image: Any) -> NDArray[np.uint8]:
     if isinstance(image, np.ndarray):
         return _from_array(image, image.shape)
     raise InputError(f"an image is a path, a PIL image, an array or a tensor, not {type(image).__name__}")
+
+
+@contextmanager
+def opened_image(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+    """Only the header is read until the block asks for more."""
+    try:
+        with Image.open(path) as opened:
+            yield opened
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"cannot read the image {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _from_pil(image: Image.Image) -> NDArray[np.uint8]:

@@ -1,62 +1,103 @@
 """JSON and JSON Lines, with errors that name the place."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from optibox_mm.errors import InputError, located
 
+MAX_FILE_BYTES = 2_000_000_000
 MAX_LINE_CHARACTERS = 16_000_000
 
 
 @contextmanager
 def reading(place: object, layout: str) -> Iterator[None]:
     """Report whatever shows that ``place`` is not laid out as ``layout`` as an `InputError`."""
-    with located(place):
+    with located(place), _expecting(layout):
+        yield
+
+
+@contextmanager
+def _expecting(layout: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeDecodeError as error:
+        raise InputError("not UTF-8 text; save it as UTF-8") from error
+    except KeyError as error:
+        raise InputError(f"not {layout}: {error} is missing") from error
+    except RecursionError as error:
+        raise InputError("nested too deeply") from error
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError, SyntaxError) as error:
+        raise InputError(f"not {layout}: {error}") from error
+
+
+class Problems(list[str]):
+    """The messages of records that could not be used."""
+
+    @contextmanager
+    def noted(self, place: object, layout: str) -> Iterator[None]:
+        """Whatever is wrong in this block costs only this record."""
         try:
-            yield
-        except InputError:
-            raise
-        except UnicodeDecodeError as error:
-            raise InputError("not UTF-8 text; save it as UTF-8") from error
-        except KeyError as error:
-            raise InputError(f"not {layout}: {error} is missing") from error
-        except RecursionError as error:
-            raise InputError("nested too deeply") from error
-        except (ValueError, TypeError, AttributeError, IndexError, SyntaxError) as error:
-            raise InputError(f"not {layout}: {error}") from error
+            with reading(place, layout):
+                yield
+        except InputError as error:
+            self.append(str(error))
+
+
+def check_size(path: Path, limit: int = MAX_FILE_BYTES) -> None:
+    if path.stat().st_size > limit:
+        raise InputError(f"larger than {limit:,} bytes; split it")
 
 
 def read_json(path: Path) -> Any:
     with reading(path, "JSON"):
-        return json.loads(path.read_text(encoding="utf-8-sig"))
+        check_size(path)
+        return json.loads(path.read_text(encoding="utf-8-sig"), object_pairs_hook=_without_repeats)
+
+
+def read_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Yield each line's place, for messages, and its text. Blank lines are skipped."""
+    with reading(path, "JSON Lines"), path.open(encoding="utf-8-sig") as file:
+        check_size(path)
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise InputError(f"line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
+            if not line.isspace():
+                yield f"{path}: line {number}", line.strip()
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield each line's place, for messages, and its object. Blank lines are skipped."""
-    with reading(path, "JSON Lines"), path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-            if not line.isspace():
-                with reading(f"line {number}", "one JSON object on one line"):
-                    record = _parse_line(line)
-                yield f"{path}: line {number}", record
+    for place, text in read_lines(path):
+        with located(place):
+            record = parse_line(text)
+        yield place, record
 
 
-def _parse_line(line: str) -> dict[str, Any]:
-    if len(line) > MAX_LINE_CHARACTERS:
-        raise InputError(f"longer than {MAX_LINE_CHARACTERS:,} characters")
-    record = json.loads(line.strip(), object_pairs_hook=_without_repeats)
-    if not isinstance(record, dict):
-        raise TypeError(f"found a {type(record).__name__}")
+def parse_line(text: str) -> dict[str, Any]:
+    with _expecting("one JSON object on one line"):
+        record = json.loads(text, object_pairs_hook=_without_repeats)
+        if not isinstance(record, dict):
+            raise TypeError(f"found a {type(record).__name__}")
     return record
 
 
+def open_for_json(path: Path) -> TextIO:
+    # backslashreplace writes a lone surrogate back as the JSON escape that it came from.
+    return path.open("w", encoding="utf-8", errors="backslashreplace")
+
+
+def json_line(fields: dict[str, Any]) -> str:
+    return json.dumps(fields, ensure_ascii=False) + "\n"
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in fields:
-            raise InputError(f"the key {key!r} appears twice")
-        fields[key] = value
+    """Python would keep the last of a repeated key's values, and lose the others in silence."""
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise InputError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice")
     return fields

@@ -22,19 +22,26 @@ def read_regions(path: Path) -> Iterator[Region]:
         for position, annotation in enumerate(document["annotations"]):
             with reading(f"annotation {annotation.get('id', position)}", "a box of a listed sentence"):
                 sentence = str(annotation["image_id"])
-                members[sentence, _spans(sentences[sentence], annotation)].append(checked_xywh(annotation["bbox"]))
+                members[sentence, spans_of(sentences[sentence], annotation)].append(checked_xywh(annotation["bbox"]))
         order = {sentence: position for position, sentence in enumerate(sentences)}
         for sentence, spans in sorted(members, key=lambda key: (order[key[0]], key[1])):
             record = sentences[sentence]
-            phrase = checked_phrase(" ".join(record["caption"][start:end] for start, end in spans))
-            yield Region(record["file_name"], phrase, tuple(members[sentence, spans]))
+            yield Region(record["file_name"], phrase_at(record, spans), tuple(members[sentence, spans]))
 
 
-def _spans(sentence: dict[str, Any], annotation: dict[str, Any]) -> Spans:
+def phrase_at(sentence: dict[str, Any], spans: Spans) -> str | None:
+    return checked_phrase(" ".join(sentence["caption"][start:end] for start, end in spans))
+
+
+def is_referring(sentence: dict[str, Any]) -> bool:
+    """Whether the whole caption names one object."""
+    return str(sentence.get("dataset_name", "")).startswith("ref")
+
+
+def spans_of(sentence: dict[str, Any], annotation: dict[str, Any]) -> Spans:
     length = len(sentence["caption"])
     # RefCOCO's spans cover only the root noun phrase, which does not tell one object from another.
-    is_referring = str(sentence.get("dataset_name", "")).startswith("ref")
-    if is_referring or "tokens_positive" not in annotation:
+    if is_referring(sentence) or "tokens_positive" not in annotation:
         return ((0, length),)
     spans = tuple((int(start), int(end)) for start, end in annotation["tokens_positive"])
     if not all(0 <= start <= end <= length for start, end in spans):

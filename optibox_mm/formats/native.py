@@ -1,16 +1,18 @@
 """The native JSON Lines: ``{"image": "a.jpg", "phrase": "a dog", "box": [x1, y1, x2, y2]}``, one box a line."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from optibox_mm.errors import InputError
+from optibox_mm.errors import InputError, located
 from optibox_mm.files import written_whole
-from optibox_mm.formats.fields import Box, checked_box, checked_phrase
-from optibox_mm.formats.jsontext import read_json_lines, reading
+from optibox_mm.formats.document import Entry, LinesDocument
+from optibox_mm.formats.fields import Box, checked_box, checked_image, checked_phrase, refuse_fractions, rounded
+from optibox_mm.formats.jsontext import json_line, open_for_json, read_json_lines, reading
+
+LAYOUT = "a record with image and box"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,36 +30,48 @@ class Record:
         with reading(self.place, f"a record with {name}"):
             return checked_box(self.fields[name], name)
 
-    def refined(self, box: Sequence[float], quality: float | None) -> dict[str, Any]:
-        """The line to write for this record once it has a new box."""
-        return {**self.fields, "box": list(box), "input_box": self.fields["box"], "quality": quality}
-
 
 def parse_record(place: str, fields: dict[str, Any]) -> Record:
-    with reading(place, "a record with image and box"):
-        image = fields["image"]
-        if not (isinstance(image, str) and image):
-            raise InputError(f"image must be a file name, not {image!r}")
-        # Any other missing key is an error, but a misspelt phrase would be dropped in silence.
-        if "phrase" not in fields and (near := [key for key in fields if key.strip().lower() == "phrase"]):
-            raise InputError(f"the key {near[0]!r} must be spelt 'phrase'")
-        # A file made on Windows may name folders with backslashes.
-        path = image.replace("\\", "/")
-        return Record(place, path, checked_phrase(fields.get("phrase")), checked_box(fields["box"]), fields)
+    with reading(place, LAYOUT):
+        return Record(place, checked_image(fields["image"]), _phrase_of(fields), checked_box(fields["box"]), fields)
+
+
+def _phrase_of(fields: dict[str, Any]) -> str | None:
+    # Any other missing key is an error, but a misspelt phrase would be dropped in silence.
+    if "phrase" not in fields and (near := [key for key in fields if key.strip().lower() == "phrase"]):
+        raise InputError(f"the key {near[0]!r} must be spelt 'phrase'")
+    return checked_phrase(fields.get("phrase"))
+
+
+def refined_line(fields: dict[str, Any], box: Sequence[float] | None, quality: float | None) -> dict[str, Any]:
+    """The line to write. A box that was left alone, given as None, keeps its own digits."""
+    new_box = fields["box"] if box is None else rounded(box)
+    return {**fields, "box": new_box, "input_box": fields["box"], "quality": quality and round(quality, 3)}
+
+
+class NativeDocument(LinesDocument):
+    layout = LAYOUT
+
+    def entries_of(self, place: str, fields: dict[str, Any]) -> Iterable[Entry]:
+        yield Entry(place, self.image_path(fields["image"]), _phrase_of(fields), checked_box(fields["box"]), None)
+
+    def is_rewritten(self, entries: list[Entry]) -> bool:
+        return bool(entries)
+
+    def store(self, fields: dict[str, Any], entries: list[Entry]) -> None:
+        fields.update(refined_line(fields, entries[0].new_box, entries[0].quality))
 
 
 def read_records(path: Path) -> list[Record]:
     records = [parse_record(place, fields) for place, fields in read_json_lines(path)]
-    values = [value for record in records for value in record.box]
-    if values and max(values) <= 1 and not all(value.is_integer() for value in values):
-        raise InputError(f"{path}: no coordinate is above 1, so these look like fractions of the image; use pixels")
+    with located(path):
+        refuse_fractions([record.box for record in records])
     return records
 
 
 def write_lines(path: Path, lines: Iterable[dict[str, Any]]) -> None:
-    # backslashreplace writes a lone surrogate back as the JSON escape that it came from.
-    with written_whole(path) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace") as file:
-        file.writelines(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+    with written_whole(path) as scratch, open_for_json(scratch) as file:
+        file.writelines(map(json_line, lines))
 
 
 def positions_by_image(records: Sequence[Record]) -> dict[str, list[int]]:

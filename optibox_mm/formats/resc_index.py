@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from optibox_mm.errors import InputError
-from optibox_mm.formats.fields import Region, checked_box, checked_phrase, checked_xywh
+from optibox_mm.formats.fields import Region, checked_box, checked_image, checked_phrase, checked_xywh
 from optibox_mm.formats.jsontext import reading
 from optibox_mm.formats.pickles import read_pickle
 
@@ -31,7 +31,5 @@ def read_regions(path: Path, name: str | None = None) -> Iterator[Region]:
             if name == "flickr":
                 # Copied from the Entities files, which count pixels from 1.
                 box = x1 - 1, y1 - 1, x2 - 1, y2 - 1
-            if not isinstance(image, str):
-                raise InputError(f"the image must be a file name, not {type(image).__name__}")
-            region = Region(image, checked_phrase(phrase), (box,))
+            region = Region(checked_image(image), checked_phrase(phrase), (box,))
         yield region

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from optibox_mm.devices import choose_device
 from optibox_mm.errors import InputError, Notice, located
 from optibox_mm.formats.fields import checked_box, checked_phrase
 from optibox_mm.formats.images import load_image
+from optibox_mm.refiner.adapters import ClassNames, refine_results
 from optibox_mm.refiner.boxes import clip, sizes
 from optibox_mm.refiner.folder import describe, load_network
 from optibox_mm.refiner.network import Refined, RefineNetwork
@@ -73,6 +75,15 @@ class Refiner(nn.Module):
         (result,) = self.network([pixels], [checked], [texts], steps)
         device = boxes.device if isinstance(boxes, Tensor) else "cpu"
         return Refined(result.boxes.to(device), None if result.quality is None else result.quality.to(device))
+
+    def refine_detections(
+        self, image: Any, detections: Any, *, class_names: ClassNames | None = None, steps: int | None = None
+    ) -> Any:
+        """Return a copy of supervision's `Detections`, or of a post-processed transformers result, with new boxes.
+
+        ``class_names`` gives the phrases of detections that have only ids, as a model's ``config.id2label`` does.
+        """
+        return refine_results(partial(self, image, steps=steps), detections, class_names)
 
 
 def _checked_boxes(boxes: Any) -> Tensor:

@@ -56,7 +56,7 @@ def test_unreadable_images_cost_only_their_own_boxes(tmp_path, refine, capsys):
     cases = write_cases(tmp_path, 3)
     (tmp_path / "images/0.png").unlink()
     (tmp_path / "images/1.png").write_bytes(b"not a picture")
-    with pytest.raises(SystemExit, match="2 of the images could not be read"):
+    with pytest.raises(SystemExit, match="2 of the records or images could not be used"):
         refine(cases)
     written = read_lines(tmp_path / "out.jsonl")
     assert [(line["box"] == line["input_box"], line["quality"] is None) for line in written] == [
@@ -76,13 +76,13 @@ def test_inputs_are_never_overwritten(tmp_path, refine, target):
     assert (tmp_path / target).read_bytes() == before
 
 
-def test_a_bad_record_or_folder_stops_before_anything_is_written(tmp_path, refine):
+def test_a_wrong_folder_or_a_file_without_a_good_record_stops_before_anything_is_written(tmp_path, refine):
     lines = read_lines(cases := write_cases(tmp_path, 1))
     with pytest.raises(SystemExit, match="--images"):
         refine(cases, "--images", tmp_path / "wrong")
     lines[1]["box"][2] = float("nan")
-    with pytest.raises(SystemExit, match=r"^optibox: error: .*line 2: box .*finite"):
-        refine(write_lines(cases, lines))
+    with pytest.raises(SystemExit, match=r"^optibox: error: .*line 1: box .*finite"):
+        refine(write_lines(cases, lines[1:]))
     assert not (tmp_path / "out.jsonl").exists()
 
 

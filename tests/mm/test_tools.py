@@ -32,7 +32,7 @@ def run(monkeypatch):
 def test_a_finished_run_is_reused_and_a_changed_one_is_not(monkeypatch):
     trained, train = [], launch.train
     monkeypatch.setattr(launch, "train", lambda arguments: trained.append(train(arguments)))
-    experiment = Experiment(None, [])
+    experiment = Experiment(Path("runs"))
     configs = [
         experiment.config("resc/resc_scenes.py", {**BRIEF, **FEW_SCENES, "randomness.seed": seed}) for seed in (0, 0, 1)
     ]
@@ -57,14 +57,12 @@ def test_the_fusion_experiment_prints_its_tables(run, shipped, monkeypatch, caps
 
 
 def test_the_rounds_picture_shows_each_words_attention(run, monkeypatch):
-    experiment = Experiment(None, [])
+    experiment = Experiment(Path("runs"))
     config = experiment.config("resc/resc_scenes.py", {**BRIEF, **FEW_SCENES})
     Image.fromarray(make_scene(0, 3).pixels).save("scene.png")
     drawn, draw = [], plots.sub_queries
     monkeypatch.setattr(plots, "sub_queries", lambda *arguments: drawn.extend(arguments) or draw(*arguments))
-    run(
-        "analysis/rounds.py", config.filename, experiment.train(config), "scene.png", "a red ring", "--out", "out.png"
-    )
+    run("analysis/rounds.py", config.filename, experiment.train(config), "scene.png", "a red ring", "--out", "out.png")
     image, words, attention, heat, _ = drawn
     assert (image == make_scene(0, 3).pixels).all() and words == ["a", "red", "ring"]
     assert attention.shape == (3, 3) and np.allclose(attention.sum(1), 1) and np.allclose(heat.sum((1, 2)), 1)

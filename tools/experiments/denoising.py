@@ -13,7 +13,7 @@ RESNET = {"image_encoder": "timm/resnet50.a1_in1k", "image_layers": [4]}
 
 @one_line_messages()
 def main() -> None:
-    experiment = Experiment(__doc__)
+    experiment = Experiment.from_command_line(__doc__)
     checkpoint = Path(experiment.train(experiment.config("language/lstm-autoencoder-small_flickr30k.py")))
     if not (folder := checkpoint.with_name("lstm")).exists():
         pack_checkpoint(next(checkpoint.parent.glob("best_*.pth")), folder)

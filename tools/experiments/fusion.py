@@ -13,7 +13,7 @@ REFCOCO_SPLITS = (
 
 @one_line_messages()
 def main() -> None:
-    experiment = Experiment(__doc__)
+    experiment = Experiment.from_command_line(__doc__)
     flickr: dict[str, Scores] = {}
     refcoco: dict[str, list[Scores]] = {}
     for model, stem in MODELS.items():

@@ -12,10 +12,10 @@ COLUMNS = ("Acc@0.5", "Acc@0.75", "mAcc")
 
 @one_line_messages()
 def main() -> None:
-    experiment = Experiment(__doc__)
+    experiment = Experiment.from_command_line(__doc__)
     proposer = experiment.config("grounder/owlvit-proposals_flickr30k.py")
     proposer.test_dataloader.dataset.datasets[0].indices = IMAGES_WITH_PROPOSALS
-    experiment.test(proposer, amp=experiment.options.amp)
+    experiment.test(proposer, amp=experiment.amp)
     rows = []
     for model, stem in MODELS.items():
         images = {"train_dataloader.dataset.indices": IMAGES_WITH_PROPOSALS} if model == "GroundeR" else {}

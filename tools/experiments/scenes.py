@@ -17,7 +17,7 @@ COLUMNS = {
 
 @one_line_messages()
 def main() -> None:
-    experiment = Experiment(__doc__)
+    experiment = Experiment.from_command_line(__doc__)
     models: dict[str, tuple[str, dict[str, int]]] = {"One-Stage": ("one_stage/one-stage_scenes.py", {})}
     models |= {f"ReSC, K = {k}": ("resc/resc_scenes.py", {"model.fusion.rounds": k}) for k in (3, 1, 2, 4)}
     results = {}

@@ -1,0 +1,1 @@
+"""Refining whole files of boxes."""

@@ -1,0 +1,192 @@
+"""Models' answers. The same text means different frames for different models, so a preset must name the model."""
+
+import json
+import math
+import reprlib
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from optibox_mm.errors import InputError, Notice
+from optibox_mm.formats import answer_text
+from optibox_mm.formats.answer_text import NUMBER, Found
+from optibox_mm.formats.document import Entry, Extent, LinesDocument, ReadOptions, spanning
+from optibox_mm.formats.fields import Box, as_centred, checked_box, checked_centred, checked_phrase, rounded, whole
+from optibox_mm.formats.frames import Geometry, in_pixels
+from optibox_mm.formats.jsontext import Problems, reading
+from optibox_mm.formats.names import ANSWER_PRESETS
+
+LAYOUT = "a line with image and answer"
+QWEN_PATCH = 28
+QWEN_MIN_PIXELS, QWEN_MAX_PIXELS = 4 * QWEN_PATCH**2, 16_384 * QWEN_PATCH**2
+SIZE_KEYS = ("resized_width", "resized_height", "min_pixels", "max_pixels")
+
+
+class Preset(NamedTuple):
+    """How a model writes boxes as text.
+
+    Attributes:
+        find: Finds them.
+        side: What both sides of the image measure, or None for the pixels that Qwen2.5-VL saw.
+        is_y_first: The order is y1, x1, y2, x2.
+        offset: Where in its bin a location token stands.
+        is_token: Locations are tokens, so ``side`` itself cannot be written.
+        digits: They are padded with zeros to this many.
+    """
+
+    find: Callable[[str], Iterator[Found]]
+    side: int | None
+    is_y_first: bool = False
+    offset: float = 0.0
+    is_token: bool = False
+    digits: int = 1
+
+
+TEXT_PRESETS = {
+    "qwen2-vl": Preset(answer_text.in_qwen, 1000),
+    "qwen2.5-vl": Preset(answer_text.in_qwen, None),
+    "qwen3-vl": Preset(answer_text.in_qwen, 1000),
+    "florence-2": Preset(answer_text.in_florence, 1000, offset=0.5, is_token=True),
+    "paligemma": Preset(answer_text.in_paligemma, 1024, is_y_first=True, is_token=True, digits=4),
+    "gemini": Preset(answer_text.in_json, 1000, is_y_first=True),
+}
+
+
+class Answer:
+    """One answer's boxes as ``entries``. `refined` gives the answer again with their new boxes."""
+
+    def __init__(self, preset: str, answer: Any, sizes: dict[str, Any], place: str, problems: Problems) -> None:
+        if preset not in ANSWER_PRESETS:
+            raise InputError(f"the preset is one of {', '.join(ANSWER_PRESETS)}; not {preset!r}")
+        self.name, self.answer, self.place, self.problems = preset, answer, place, problems
+        self.entries: list[Entry] = []
+        self.is_lists = preset == "grounding-dino" or (preset == "florence-2" and isinstance(answer, dict))
+        if self.is_lists:
+            self._read_lists()
+        else:
+            self._read_text(TEXT_PRESETS[preset], sizes)
+
+    def _add(self, read: Callable[[], Box], label: Any, handle: Any, extent: Extent | None, position: int) -> None:
+        with self.problems.noted(place := f"{self.place}: box {position}", "a box"):
+            self.entries.append(Entry(place, Path(), checked_phrase(label), read(), (self, handle), extent))
+
+    def _read_text(self, preset: Preset, sizes: dict[str, Any]) -> None:
+        if not isinstance(self.answer, str | list | dict):
+            raise InputError(f"the answer must be text, not {reprlib.repr(self.answer)}")
+        self.text = self.answer if isinstance(self.answer, str) else json.dumps(self.answer, ensure_ascii=False)
+        extent = spanning(preset.side) if preset.side else _qwen_extent(sizes)
+        found = list(preset.find(self.text))
+        if not found and len(NUMBER.findall(self.text)) >= 4:
+            raise InputError(f"the answer has numbers, but no box as {self.name} writes one")
+        for position, own in enumerate(found):
+            self._add(partial(self._box_of, own, preset), own.label, own.spans, extent, position)
+
+    def _box_of(self, found: Found, preset: Preset) -> Box:
+        if not found.is_whole:
+            raise InputError("it is cut off")
+        first, second, third, fourth = checked_box([self.text[start:end] for start, end in found.spans])
+        x1, y1, x2, y2 = (second, first, fourth, third) if preset.is_y_first else (first, second, third, fourth)
+        return x1 + preset.offset, y1 + preset.offset, x2 + preset.offset, y2 + preset.offset
+
+    def _read_lists(self) -> None:
+        """Grounding DINO's normalised centres, or the pixels of Florence-2's parsed form."""
+        is_centred = self.name == "grounding-dino"
+        if is_centred:
+            tasks = [(self.answer["boxes"], self.answer.get("phrases"))]
+        else:
+            parts = [self.answer] if "bboxes" in self.answer else self.answer.values()
+            tasks = [(part["bboxes"], part.get("labels") or part.get("bboxes_labels")) for part in parts]
+        for boxes, labels in tasks:
+            if labels is not None and (isinstance(labels, str) or len(labels) != len(boxes)):
+                raise InputError(f"{len(boxes)} boxes need a list of as many labels")
+            for position, box in enumerate(boxes.tolist() if hasattr(boxes, "tolist") else boxes):
+                read = partial(checked_centred if is_centred else checked_box, box)
+                self._add(read, labels and labels[position], box, spanning(1) if is_centred else None, position)
+
+    def refined(self) -> Any:
+        changed = [(entry.handle[1], entry.new_box) for entry in self.entries if entry.new_box]
+        if self.is_lists:
+            for handle, box in changed:
+                handle[:] = rounded(as_centred(box), 6) if self.name == "grounding-dino" else rounded(box)
+            return self.answer
+        pieces, done = [], 0
+        for spans, box in changed:
+            for (start, end), number in zip(spans, _written(box, TEXT_PRESETS[self.name]), strict=True):
+                pieces += [self.text[done:start], number]
+                done = end
+        text = "".join([*pieces, self.text[done:]])
+        return text if isinstance(self.answer, str) else json.loads(text)
+
+
+def _written(box: Box, preset: Preset) -> list[str]:
+    x1, y1, x2, y2 = whole([value - preset.offset for value in box])
+    limit = preset.side - preset.is_token if preset.side else math.inf
+    return [f"{min(v, limit):0{preset.digits}d}" for v in ((y1, x1, y2, x2) if preset.is_y_first else (x1, y1, x2, y2))]
+
+
+def _qwen_extent(sizes: dict[str, Any]) -> Extent:
+    given = {key: int(sizes[key]) for key in SIZE_KEYS if sizes.get(key) is not None}
+    if min(given.values(), default=1) < 1 or ("resized_width" in given) != ("resized_height" in given):
+        raise InputError(f"{given} must be above 0, with resized_width and resized_height together")
+    if "resized_width" in given:
+        return lambda width, height: (given["resized_width"], given["resized_height"])
+    return partial(qwen_size, **given)
+
+
+def qwen_size(
+    width: int, height: int, min_pixels: int = QWEN_MIN_PIXELS, max_pixels: int = QWEN_MAX_PIXELS
+) -> tuple[int, int]:
+    """The size at which Qwen2.5-VL sees an image: whole patches, and an area within the two bounds."""
+    across, down = (max(1, round(side / QWEN_PATCH)) for side in (width, height))
+    if across * down * QWEN_PATCH**2 > max_pixels:
+        shrink = math.sqrt(width * height / max_pixels)
+        across, down = (max(1, math.floor(side / shrink / QWEN_PATCH)) for side in (width, height))
+    elif across * down * QWEN_PATCH**2 < min_pixels:
+        growth = math.sqrt(min_pixels / (width * height))
+        across, down = (math.ceil(side * growth / QWEN_PATCH) for side in (width, height))
+    return across * QWEN_PATCH, down * QWEN_PATCH
+
+
+class AnswersDocument(LinesDocument):
+    """Lines of ``{"image": ..., "answer": ...}``. A line's ``phrase`` stands for any label that the answer lacks."""
+
+    layout = LAYOUT
+
+    def __init__(self, path: Path, options: ReadOptions, preset: str) -> None:
+        self.preset = preset
+        super().__init__(path, options)
+
+    def entries_of(self, place: str, fields: dict[str, Any]) -> list[Entry]:
+        image, phrase = self.image_path(fields["image"]), checked_phrase(fields.get("phrase"))
+        bounds = {"min_pixels": self.options.min_pixels, "max_pixels": self.options.max_pixels}
+        answer = Answer(self.preset, fields["answer"], {**bounds, **fields}, place, self.problems)
+        for entry in answer.entries:
+            entry.image, entry.phrase = image, entry.phrase or phrase
+        return answer.entries
+
+    def store(self, fields: dict[str, Any], entries: list[Entry]) -> None:
+        fields["answer"] = entries[0].handle[0].refined()
+
+
+def read_answer(answer: Any, preset: str, size: tuple[int, int], **sizes: int) -> tuple[list[Box], list[str | None]]:
+    """The pixel xyxy boxes and the phrases in a model's answer, as `Refiner` takes them.
+
+    Each box that is broken gets a notice, and the others are returned.
+
+    Args:
+        answer: The model's text; for Grounding DINO, a dict of ``boxes`` and ``phrases``.
+        preset: The model, as `optibox refine --format` names it.
+        size: The original image's width and height.
+        sizes: For Qwen2.5-VL, ``min_pixels`` and ``max_pixels``, or ``resized_width`` and ``resized_height``.
+    """
+    if unknown := sizes.keys() - SIZE_KEYS:
+        raise InputError(f"{', '.join(unknown)} is not one of {', '.join(SIZE_KEYS)}")
+    problems = Problems()
+    with reading("the answer", f"as {preset} gives one"):
+        entries = Answer(preset, answer, sizes, "the answer", problems).entries
+    placed = in_pixels(entries, Geometry(*size), problems)
+    for problem in problems:
+        warnings.warn(problem, Notice, 2)
+    return [box for _, box in placed], [entry.phrase for entry, _ in placed]

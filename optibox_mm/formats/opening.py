@@ -1,0 +1,88 @@
+"""Opening a file or folder of boxes in any format."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from optibox_mm.errors import InputError, located
+from optibox_mm.formats.answers import AnswersDocument
+from optibox_mm.formats.coco import CocoDocument, CocoResultsDocument
+from optibox_mm.formats.document import Document, ReadOptions
+from optibox_mm.formats.fields import refuse_fractions
+from optibox_mm.formats.jsontext import parse_line
+from optibox_mm.formats.label_folders import text_files
+from optibox_mm.formats.names import ANSWER_PRESETS
+from optibox_mm.formats.native import NativeDocument
+from optibox_mm.formats.odvg import ODVGDocument
+from optibox_mm.formats.table import TableDocument
+from optibox_mm.formats.voc import VocDocument
+from optibox_mm.formats.yolo import YoloDocument
+
+DOCUMENTS: dict[str, type[Document]] = {
+    "native": NativeDocument,
+    "coco": CocoDocument,
+    "coco-results": CocoResultsDocument,
+    "mdetr": CocoDocument,
+    "odvg": ODVGDocument,
+    "csv": TableDocument,
+    "yolo": YoloDocument,
+    "voc": VocDocument,
+}
+SAMPLE_CHARACTERS, SAMPLE_LINES = 1_000_000, 20
+
+
+def open_document(path: Path, format_name: str | None = None, options: ReadOptions | None = None) -> Document:
+    """Without ``format_name``, the content decides. A file of which no record can be read is refused."""
+    name, options = format_name or format_of(path), options or ReadOptions()
+    if path.exists() and path.is_dir() != (name in DOCUMENTS and DOCUMENTS[name].is_folder):
+        raise InputError(f"the format {name} is {'a file' if path.is_dir() else 'a folder'}, and {path} is not")
+    document = AnswersDocument(path, options, name) if name in ANSWER_PRESETS else DOCUMENTS[name](path, options)
+    if document.problems and not document.entries and name not in ANSWER_PRESETS:
+        raise InputError(document.problems[0])
+    with located(path):
+        refuse_fractions([entry.box for entry in document.entries if entry.extent is None])
+    return document
+
+
+def format_of(path: Path) -> str:
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if path.is_dir():
+        return _format_of_folder(path)
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return "csv"
+    if path.suffix.lower() in (".xml", ".yaml", ".yml"):
+        raise InputError(f"{path} is one file of a VOC or YOLO data set; give its folder")
+    if not path.is_file():
+        # A pipe can be read only once.
+        return "native"
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        start = file.read(SAMPLE_CHARACTERS).lstrip()
+    if start.startswith("["):
+        return "native" if '"box"' in start and '"image_id"' not in start else "coco-results"
+    # More than the first line, which may be broken.
+    lines = [_keys_of(line) for line in start.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]]
+    if any("box" in keys for keys in lines) or not start.startswith("{"):
+        return "native"
+    if any(keys & {"grounding", "detection"} for keys in lines):
+        return "odvg"
+    if any("answer" in keys for keys in lines):
+        raise InputError(f"{path} holds a model's answers; name the model with --format: {', '.join(ANSWER_PRESETS)}")
+    is_lines = path.suffix.lower() in (".jsonl", ".ndjson") or (lines[0] and not lines[0] & {"images", "annotations"})
+    return "native" if is_lines else "coco"
+
+
+def _keys_of(line: str) -> set[str]:
+    with suppress(InputError):
+        return set(parse_line(line))
+    return set()
+
+
+def _format_of_folder(folder: Path) -> str:
+    files = text_files(folder)
+    texts = [file for file in files if file.suffix.lower() == ".txt"]
+    xml_stems = {file.stem for file in files if file.suffix.lower() == ".xml"}
+    if any(file.stem in xml_stems for file in texts):
+        raise InputError(f"{folder} holds both VOC and YOLO labels; choose with --format voc or --format yolo")
+    if not xml_stems and not texts:
+        raise InputError(f"{folder} holds neither VOC .xml nor YOLO .txt files")
+    return "voc" if xml_stems else "yolo"

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+import torch
+from made_data import loosened, scene
+
+from optibox_mm import InputError
+
+
+@pytest.mark.parametrize("source", ["names", "ids", "nothing"])
+def test_supervisions_detections_come_back_as_detections(refiner, source):
+    supervision = pytest.importorskip("supervision")
+    image, truths, phrases = scene(0)
+    boxes, data = loosened(truths).astype(int), {"class_name": np.array(phrases)} if source == "names" else {}
+    given = supervision.Detections(boxes, confidence=np.array([0.9, 0.1]), class_id=np.array([1, 0]), data=data)
+    found = refiner.refine_detections(image, given, class_names=phrases[::-1] if source == "ids" else None)
+    expected = refiner(image, boxes, None if source == "nothing" else phrases)
+    assert isinstance(found, supervision.Detections) and (found.xyxy == expected.boxes.numpy()).all()
+    assert found.confidence.tolist() == [0.9, 0.1] and found[1:]["input_xyxy"].tolist() == boxes[1:].tolist()
+    assert given.xyxy is boxes and "input_xyxy" not in given.data
+    assert len(refiner.refine_detections(image, supervision.Detections.empty())) == 0
+
+
+def test_transformers_results_come_back_as_results(refiner):
+    image, truths, phrases = scene(0)
+    given = {"scores": torch.ones(2), "labels": torch.tensor([7, 9]), "boxes": torch.tensor(loosened(truths))}
+    for extra, names, used in (({"text_labels": phrases}, None, phrases), ({}, {7: phrases[0]}, [phrases[0], None])):
+        found = refiner.refine_detections(image, {**given, **extra}, class_names=names)
+        assert found["boxes"].equal(refiner(image, given["boxes"], used).boxes)
+        assert found["input_boxes"] is given["boxes"] and found["labels"] is given["labels"]
+    with pytest.raises(InputError, match="one image's dict"):
+        refiner.refine_detections(image, [given])
