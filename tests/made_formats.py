@@ -51,7 +51,7 @@ def _listing(objects):
 
 
 def _detections(objects):
-    return [{"image_id": int(i[:-4]), "category_id": 7 * NAMES.index(p), "bbox": _xywh(b)} for i, p, b, _ in objects]
+    return [{"image_id": float(i[:-4]), "category_id": 7 * NAMES.index(p), "bbox": _xywh(b)} for i, p, b, _ in objects]
 
 
 def coco(folder, objects):

@@ -8,7 +8,16 @@ from typing import Any
 from optibox_mm.errors import InputError
 from optibox_mm.formats import mdetr
 from optibox_mm.formats.document import Entry, JsonDocument, ReadOptions, stated_size
-from optibox_mm.formats.fields import Box, Region, as_xywh, checked_numbers, checked_phrase, checked_xywh, rounded
+from optibox_mm.formats.fields import (
+    Box,
+    Region,
+    as_xywh,
+    checked_numbers,
+    checked_phrase,
+    checked_xywh,
+    id_key,
+    rounded,
+)
 from optibox_mm.formats.jsontext import read_json, reading
 
 LAYOUT = "an object of a listed image and category"
@@ -26,18 +35,19 @@ class CocoDocument(JsonDocument):
         with reading(self.path, "COCO annotations"):
             self.read_objects(self.content, self.content["annotations"], "annotation")
         # A phrase such as "two men" names all its boxes together, and would pull each towards their union.
-        groups = [(own, str((own.handle["image_id"], own.handle.get("tokens_positive")))) for own in self.entries]
+        groups = [
+            (own, (id_key(own.handle["image_id"]), str(own.handle.get("tokens_positive")))) for own in self.entries
+        ]
         sizes = Counter(group for own, group in groups if "tokens_positive" in own.handle)
         for own, group in groups:
             if sizes[group] > 1:
                 own.phrase = None
 
     def read_objects(self, listing: dict[str, Any], objects: list[Any], kind: str) -> None:
-        # Ids are numbers in some files and text in others.
-        images = {str(image["id"]): image for image in listing["images"]}
+        images = {id_key(image["id"]): image for image in listing["images"]}
         if len(images) < len(listing["images"]):
             raise InputError("two images have the same id")
-        self.names = {str(category["id"]): category["name"] for category in listing.get("categories") or ()}
+        self.names = {id_key(category["id"]): category["name"] for category in listing.get("categories") or ()}
         for position, own in enumerate(objects):
             place = f"{self.path}: {kind} {own.get('id', position) if isinstance(own, dict) else position}"
             with self.problems.noted(place, LAYOUT):
@@ -46,7 +56,7 @@ class CocoDocument(JsonDocument):
                 elif not own.get("bbox") and own.get("segmentation"):
                     self.passed["masks without a box"] += 1
                 else:
-                    image = images[str(own["image_id"])]
+                    image = images[id_key(own["image_id"])]
                     path, box = self.image_path(image["file_name"]), checked_xywh(own["bbox"])
                     size = stated_size(image.get("width"), image.get("height"))
                     self.entries.append(Entry(place, path, self.phrase_of(image, own), box, own, stated_size=size))
@@ -54,7 +64,7 @@ class CocoDocument(JsonDocument):
     def phrase_of(self, image: dict[str, Any], own: dict[str, Any]) -> str | None:
         if "caption" in image and ("tokens_positive" in own or mdetr.is_referring(image)):
             return mdetr.phrase_at(image, mdetr.spans_of(image, own))
-        return None if own.get("category_id") is None else checked_phrase(self.names[str(own["category_id"])])
+        return None if own.get("category_id") is None else checked_phrase(self.names[id_key(own["category_id"])])
 
     def store(self, handle: dict[str, Any], box: Box) -> None:
         *_, width, height = checked_numbers(handle["bbox"])

@@ -1,6 +1,7 @@
 """The values that every format holds, and their checks."""
 
 import reprlib
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -89,8 +90,13 @@ def refuse_fractions(boxes: list[Box]) -> None:
     if all(max(box) <= 2 for box in boxes) and not all(value.is_integer() for box in boxes for value in box):
         raise InputError(
             "no coordinate is above 1, so these look like fractions of the image, as YOLO labels and Grounding DINO's "
-            "answers are; this format takes pixels"
+            "answers are; give pixels"
         )
+
+
+def id_key(value: Any) -> str:
+    """One id may be written 7, 7.0 or "7", even within a file."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def checked_image(value: Any) -> str:
@@ -107,4 +113,4 @@ def checked_phrase(value: Any) -> str | None:
     if not isinstance(value, str):
         raise InputError(f"a phrase must be text or null, not {reprlib.repr(value)}")
     # JSON can spell half a surrogate pair, which no tokenizer accepts.
-    return " ".join(value.encode(errors="replace").decode().split()) or None
+    return " ".join(unicodedata.normalize("NFC", value.encode(errors="replace").decode()).split()) or None

@@ -57,7 +57,10 @@ def check_size(path: Path, limit: int = MAX_FILE_BYTES) -> None:
 def read_json(path: Path) -> Any:
     with reading(path, "JSON"):
         check_size(path)
-        return json.loads(path.read_text(encoding="utf-8-sig"), object_pairs_hook=_without_repeats)
+        text = path.read_text(encoding="utf-8-sig")
+        if not text or text.isspace():
+            raise InputError("the file is empty")
+        return json.loads(text, object_pairs_hook=_without_repeats)
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:

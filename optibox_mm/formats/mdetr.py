@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from optibox_mm.errors import InputError
-from optibox_mm.formats.fields import Box, Region, checked_phrase, checked_xywh
+from optibox_mm.formats.fields import Box, Region, checked_phrase, checked_xywh, id_key
 from optibox_mm.formats.jsontext import read_json, reading
 
 Spans = tuple[tuple[int, int], ...]
@@ -16,12 +16,11 @@ def read_regions(path: Path) -> Iterator[Region]:
     """Yield each phrase that has a box. Flickr30k's phrases are spans of the caption; RefCOCO's is all of it."""
     document = read_json(path)
     with reading(path, "MDETR annotations"):
-        # Ids are numbers in some files and text in others.
-        sentences = {str(record["id"]): record for record in document["images"]}
+        sentences = {id_key(record["id"]): record for record in document["images"]}
         members: dict[tuple[str, Spans], list[Box]] = defaultdict(list)
         for position, annotation in enumerate(document["annotations"]):
             with reading(f"annotation {annotation.get('id', position)}", "a box of a listed sentence"):
-                sentence = str(annotation["image_id"])
+                sentence = id_key(annotation["image_id"])
                 members[sentence, spans_of(sentences[sentence], annotation)].append(checked_xywh(annotation["bbox"]))
         order = {sentence: position for position, sentence in enumerate(sentences)}
         for sentence, spans in sorted(members, key=lambda key: (order[key[0]], key[1])):

@@ -58,17 +58,19 @@ def format_of(path: Path) -> str:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         start = file.read(SAMPLE_CHARACTERS).lstrip()
     if start.startswith("["):
-        return "native" if '"box"' in start and '"image_id"' not in start else "coco-results"
+        if "{" in start and '"image_id"' not in start:
+            raise InputError(f"{path} is one JSON list, as only COCO results are; write one object on each line")
+        return "coco-results"
     # More than the first line, which may be broken.
     lines = [_keys_of(line) for line in start.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]]
-    if any("box" in keys for keys in lines) or not start.startswith("{"):
+    if any("box" in keys for keys in lines):
         return "native"
     if any(keys & {"grounding", "detection"} for keys in lines):
         return "odvg"
     if any("answer" in keys for keys in lines):
         raise InputError(f"{path} holds a model's answers; name the model with --format: {', '.join(ANSWER_PRESETS)}")
     is_lines = path.suffix.lower() in (".jsonl", ".ndjson") or (lines[0] and not lines[0] & {"images", "annotations"})
-    return "native" if is_lines else "coco"
+    return "coco" if not is_lines and (start.startswith("{") or path.suffix.lower() == ".json") else "native"
 
 
 def _keys_of(line: str) -> set[str]:

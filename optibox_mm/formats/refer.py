@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from optibox_mm.errors import InputError
-from optibox_mm.formats.fields import Region, checked_phrase, checked_xywh
+from optibox_mm.formats.fields import Region, checked_phrase, checked_xywh, id_key
 from optibox_mm.formats.jsontext import read_json, reading
 from optibox_mm.formats.pickles import read_pickle
 
@@ -18,11 +18,11 @@ def read_regions(path: Path, split: str) -> Iterator[Region]:
     instances = read_json(instances_file)
     with reading(instances_file, "COCO annotations"):
         # A ref's own file_name has a number appended, and names no file.
-        images = {str(image["id"]): image["file_name"] for image in instances["images"]}
-        boxes = {str(annotation["id"]): annotation["bbox"] for annotation in instances["annotations"]}
+        images = {id_key(image["id"]): image["file_name"] for image in instances["images"]}
+        boxes = {id_key(annotation["id"]): annotation["bbox"] for annotation in instances["annotations"]}
     for position, ref in enumerate(refs):
         if ref["split"] == split:
             with reading(f"{path}: ref {ref.get('ref_id', position)}", "a ref of a listed image and annotation"):
-                image, box = images[str(ref["image_id"])], checked_xywh(boxes[str(ref["ann_id"])])
+                image, box = images[id_key(ref["image_id"])], checked_xywh(boxes[id_key(ref["ann_id"])])
                 regions = [Region(image, checked_phrase(own["sent"]), (box,)) for own in ref["sentences"]]
             yield from regions

@@ -78,7 +78,7 @@ def read_names(path: Path) -> dict[float, str]:
             return dict(enumerate(text.strip().splitlines()))
         try:
             # This loader builds only text, so a class named "no" or "null" keeps its name.
-            names = yaml.load(text, yaml.BaseLoader)["names"]
+            names = (yaml.load(text, yaml.BaseLoader) or {})["names"]
         except yaml.YAMLError as error:
             raise InputError(f"not YAML: {' '.join(str(error).split())}") from error
         return dict(enumerate(names)) if isinstance(names, list) else {int(key): name for key, name in names.items()}

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from optibox_mm.devices import choose_device
 from optibox_mm.errors import InputError, Notice, located
-from optibox_mm.formats.fields import checked_box, checked_phrase
+from optibox_mm.formats.fields import checked_box, checked_phrase, refuse_fractions
 from optibox_mm.formats.images import load_image
 from optibox_mm.refiner.adapters import ClassNames, refine_results
 from optibox_mm.refiner.boxes import clip, sizes
@@ -83,7 +82,13 @@ class Refiner(nn.Module):
 
         ``class_names`` gives the phrases of detections that have only ids, as a model's ``config.id2label`` does.
         """
-        return refine_results(partial(self, image, steps=steps), detections, class_names)
+
+        def refine(boxes: Any, phrases: Any) -> Refined:
+            # transformers gives shares of the image unless it is told the target sizes.
+            refuse_fractions(_checked_boxes(boxes).tolist())
+            return self(image, boxes, phrases, steps=steps)
+
+        return refine_results(refine, detections, class_names)
 
 
 def _checked_boxes(boxes: Any) -> Tensor:

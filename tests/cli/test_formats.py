@@ -286,6 +286,8 @@ def test_tables_keep_their_dialect(text, expected, folder, objects, seen, refine
         ("a.json", '[{"image_id": 1, "bbox": [1, 2, 3, 4]}]', "--annotations"),
         ("a.json", '{"images": [],\n"images": [], "annotations": []}', "'images' appears twice"),
         ("a.json", '{"images":\n' + "[" * 100_000, "nested too deeply"),
+        ("a.json", "", "the file is empty"),
+        ("a.json", '[{"image": "a.png", "box": [1, 2, 3, 4]}]', "one object on each line"),
         ("a.xml", "<annotation/>", "give its folder"),
     ],
     ids=lambda value: value[:20],

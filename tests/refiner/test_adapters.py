@@ -29,3 +29,5 @@ def test_transformers_results_come_back_as_results(refiner):
         assert found["input_boxes"] is given["boxes"] and found["labels"] is given["labels"]
     with pytest.raises(InputError, match="one image's dict"):
         refiner.refine_detections(image, [given])
+    with pytest.raises(InputError, match="fractions of the image"):
+        refiner.refine_detections(image, {**given, "boxes": given["boxes"] / 160})
