@@ -7,6 +7,6 @@ val_dataloader = dict(num_workers=0)
 test_dataloader = dict(num_workers=0)
 
 train_cfg = dict(max_epochs=4, val_interval=4)
-optim_wrapper = dict(optimizer=dict(fused=True))
+optim_wrapper = dict(optimizer=dict(fused=__import__("torch").__version__ >= "2.4"))
 param_scheduler = [dict(type="CosineAnnealingLR", convert_to_iter_based=True, end=4)]
 custom_hooks = [dict(type="RefineStepsHook", multi_step_epoch=2)]

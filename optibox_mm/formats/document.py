@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from optibox_mm.formats.fields import Box, checked_image
-from optibox_mm.formats.jsontext import Problems, json_line, open_for_json, parse_line, read_json, read_lines
+from optibox_mm.formats.jsontext import Problems, json_line, open_for_json, parse_line, read_json_and_text, read_lines
 
 # From an image's width and height in pixels to its width and height in a file's own units.
 Extent = Callable[[int, int], tuple[float, float]]
@@ -89,7 +88,7 @@ class JsonDocument(Document):
     """One JSON value, which is changed in place and keeps its indentation."""
 
     def read(self) -> None:
-        self.content = read_json(self.path)
+        self.content, self.text = read_json_and_text(self.path)
         self.read_content()
 
     def read_content(self) -> None:
@@ -101,12 +100,12 @@ class JsonDocument(Document):
     def write(self, target: Path) -> None:
         for handle, box in (changed := self.changed()):
             self.store(handle, box)
-        with open_for_json(target) as file, self.path.open(encoding="utf-8-sig") as original:
+        indent = re.match(r"\s*[\[{] *\n([ \t]*)", self.text)
+        with open_for_json(target) as file:
             if changed:
-                indent = re.match(r"\s*[\[{] *\n([ \t]*)", original.read(200))
-                file.write(json.dumps(self.content, ensure_ascii=False, indent=indent and indent[1]) + "\n")
+                print(json.dumps(self.content, ensure_ascii=False, indent=indent and indent[1]), file=file)
             else:
-                shutil.copyfileobj(original, file)
+                file.write(self.text)
 
 
 class LinesDocument(Document):

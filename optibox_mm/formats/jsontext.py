@@ -55,12 +55,16 @@ def check_size(path: Path, limit: int = MAX_FILE_BYTES) -> None:
 
 
 def read_json(path: Path) -> Any:
+    return read_json_and_text(path)[0]
+
+
+def read_json_and_text(path: Path) -> tuple[Any, str]:
     with reading(path, "JSON"):
         check_size(path)
         text = path.read_text(encoding="utf-8-sig")
         if not text or text.isspace():
             raise InputError("the file is empty")
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=_without_repeats), text
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:

@@ -9,6 +9,7 @@ from typing import Any
 from optibox_mm.errors import InputError
 from optibox_mm.formats.document import Document
 from optibox_mm.formats.fields import Box
+from optibox_mm.formats.jsontext import check_size
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".gif", ".mpo"}
 # Labels, class names and lists of splits. Images are not copied, nor the caches that trainers make of old labels.
@@ -38,13 +39,15 @@ class FolderDocument(Document):
     is_folder = True
 
     def read(self) -> None:
-        self.files, self._listings = text_files(self.path), dict[Path, dict[str, list[Path]]]()
+        self.files = text_files(self.path)
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
+        self._contents: dict[Path, bytes] = {}
         self.read_files()
 
     def read_files(self) -> None:
         raise NotImplementedError
 
-    def rewritten(self, file: Path, boxes: dict[Any, Box]) -> bytes:
+    def rewritten(self, content: bytes, boxes: dict[Any, Box]) -> bytes:
         raise NotImplementedError
 
     def write(self, target: Path) -> None:
@@ -56,9 +59,14 @@ class FolderDocument(Document):
             copy = target / file.relative_to(self.path)
             copy.parent.mkdir(parents=True, exist_ok=True)
             if file in changed:
-                copy.write_bytes(self.rewritten(file, changed[file]))
+                copy.write_bytes(self.rewritten(self._contents[file], changed[file]))
             else:
                 shutil.copyfile(file, copy)
+
+    def content_of(self, file: Path) -> bytes:
+        """Kept, so that a file that is edited during a long run cannot get its boxes on the wrong lines."""
+        check_size(file, MAX_LABEL_FILE_BYTES)
+        return self._contents.setdefault(file, file.read_bytes())
 
     def image_of(self, label_file: Path, other_stems: Iterable[str] = ()) -> Path:
         """If there is none, the place where it was expected."""

@@ -7,8 +7,7 @@ from lxml import etree
 
 from optibox_mm.formats.document import Entry, stated_size
 from optibox_mm.formats.fields import Box, checked_box, checked_phrase, rounded, whole
-from optibox_mm.formats.jsontext import check_size
-from optibox_mm.formats.label_folders import MAX_LABEL_FILE_BYTES, FolderDocument
+from optibox_mm.formats.label_folders import FolderDocument
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -21,8 +20,7 @@ class VocDocument(FolderDocument):
                     self._read_file(file)
 
     def _read_file(self, file: Path) -> None:
-        check_size(file, MAX_LABEL_FILE_BYTES)
-        root = _parsed(file.read_bytes())
+        root = _parsed(self.content_of(file))
         if root.tag != "annotation":
             raise ValueError(f"it starts with <{root.tag}>")
         # The file's own name comes first: <filename> is often left over from before a renaming.
@@ -36,8 +34,8 @@ class VocDocument(FolderDocument):
                 phrase, box = checked_phrase(own.findtext("name")), (x1 - 1, y1 - 1, x2 - 1, y2 - 1)
                 self.entries.append(Entry(place, image, phrase, box, (file, position), stated_size=size))
 
-    def rewritten(self, file: Path, boxes: dict[int, Box]) -> bytes:
-        root = _parsed(content := file.read_bytes())
+    def rewritten(self, content: bytes, boxes: dict[int, Box]) -> bytes:
+        root = _parsed(content)
         objects, limits = root.findall("object"), (_size_of(root) or (float("inf"),) * 2) * 2
         for position, box in boxes.items():
             corners = [objects[position].find(f"bndbox/{corner}") for corner in CORNERS]

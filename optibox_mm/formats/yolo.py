@@ -11,7 +11,7 @@ from optibox_mm.errors import InputError, Notice
 from optibox_mm.formats.document import Entry, spanning
 from optibox_mm.formats.fields import Box, as_centred, checked_centred, checked_phrase, rounded
 from optibox_mm.formats.jsontext import check_size, reading
-from optibox_mm.formats.label_folders import MAX_LABEL_FILE_BYTES, FolderDocument
+from optibox_mm.formats.label_folders import FolderDocument
 
 NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names", "labels/classes.txt")
 NOT_LABELS = ("classes.", "readme", "license")
@@ -33,9 +33,8 @@ class YoloDocument(FolderDocument):
                     self._read_file(file, names)
 
     def _read_file(self, file: Path, names: dict[float, str]) -> None:
-        check_size(file, MAX_LABEL_FILE_BYTES)
         image = self.image_of(file)
-        for position, line in enumerate(_lines_of(file)):
+        for position, line in enumerate(_lines_of(self.content_of(file))):
             with self.problems.noted(place := f"{file}: line {position + 1}", "`class cx cy w h`"):
                 values = line.lstrip("\ufeff").partition("#")[0].split()
                 # A sixth value is a confidence.
@@ -45,8 +44,8 @@ class YoloDocument(FolderDocument):
                     box, phrase = checked_centred(numbers[1:5]), checked_phrase(names.get(numbers[0]))
                     self.entries.append(Entry(place, image, phrase, box, (file, position), SHARES))
 
-    def rewritten(self, file: Path, boxes: dict[int, Box]) -> bytes:
-        lines = _lines_of(file)
+    def rewritten(self, content: bytes, boxes: dict[int, Box]) -> bytes:
+        lines = _lines_of(content)
         for position, box in boxes.items():
             # Words and the gaps between them alternate.
             parts = re.split(r"(\s+)", lines[position].lstrip())
@@ -65,8 +64,8 @@ class YoloDocument(FolderDocument):
         return read_names(file)
 
 
-def _lines_of(file: Path) -> list[str]:
-    return [line.decode() for line in file.read_bytes().splitlines(keepends=True)]
+def _lines_of(content: bytes) -> list[str]:
+    return [line.decode() for line in content.splitlines(keepends=True)]
 
 
 def read_names(path: Path) -> dict[float, str]:

@@ -100,6 +100,10 @@ def test_training_starts_from_a_yolov3_checkpoint(shipped):
     for tap, block, output in zip(taps, (detector.neck.detect1, detector.neck.detect2), outputs, strict=False):
         torch.testing.assert_close(block.conv5(tap), output)
 
+    behind = shipped("resc/resc-base_refcoco_edge.py")
+    behind.model.detector = config.model
+    with pytest.raises(InputError, match="grounder has no trained weights"):
+        Runner.from_cfg(behind).train()
     config.model.init_cfg, config.load_from = None, "yolo.pth"
     with pytest.raises(InputError, match="no trained weights"):
         Runner.from_cfg(config).test()

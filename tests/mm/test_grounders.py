@@ -39,6 +39,7 @@ def built(shipped, name="resc/resc-base_refcoco.py"):
     config.test_dataloader.dataset.pipeline[-2].size = 64
     model, dataset = MODELS.build(config.model), DATASETS.build(config.test_dataloader.dataset)
     model.init_weights()
+    model.has_weights = True
     if hasattr(model.language_model, "vocabulary"):
         model.language_model.learn_vocabulary(["red green blue block"])
     return config, model, pseudo_collate([dataset[index] for index in range(len(dataset))])

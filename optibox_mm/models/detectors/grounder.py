@@ -39,11 +39,8 @@ class Grounder(BaseDetector):
         super().__init__(data_preprocessor, init_cfg)
         self.backbone, self.neck = (MODELS.build(part) if part else None for part in (backbone, neck))
         self.language_model = MODELS.build(language_model)
+        # Only training or its own checkpoint sets it: ``init_cfg`` fills no more than the visual parts.
         self.has_weights = False
-
-    def init_weights(self) -> None:
-        super().init_weights()
-        self.has_weights = True
 
     def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
         assert self.backbone is not None
@@ -58,6 +55,7 @@ class Grounder(BaseDetector):
         ]
         if not any(phrases):
             raise InputError("the batch has no true box to train on")
+        self.has_weights = True
         boxes = torch.cat([get_box_tensor(own.bboxes) for own in truths]).float()
         texts, image_index = _flattened(phrases, batch_inputs.device)
         return self._loss(self._look(batch_inputs, batch_data_samples), texts, image_index, boxes)
