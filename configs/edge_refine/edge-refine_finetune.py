@@ -27,7 +27,7 @@ del load, pack, noise, labels
 val_cfg = None
 val_evaluator = None
 
-train_cfg = dict(max_iters=250)
+train_cfg = dict(max_iters=200)
 optim_wrapper = dict(
     constructor="MergedGroupsConstructor",
     optimizer=dict(lr=4e-4, weight_decay=0.02),

@@ -1,12 +1,3 @@
-# Test it with the bare grounder's checkpoint.
-_base_ = "one-stage-small_flickr30k.py"
+_base_ = "../resc/resc-small_flickr30k_edge.py"
 
-model = dict(
-    _delete_=True,
-    type="RefinedDetector",
-    detector={{_base_.model}},
-    backbone={},  # init_detector reads this key
-    refine_head=dict(type="EdgeRefineHead", pretrained="default"),
-    top_k=None,
-    min_score=0.0,
-)
+model = dict(detector=dict(fusion=dict(_delete_=True, type="OneStageFusionNeck", in_channels=[768], channels=128)))

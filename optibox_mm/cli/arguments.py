@@ -47,7 +47,7 @@ def build_parser() -> argparse.ArgumentParser:
     finetune.add_argument("input", type=Path, help="true boxes, in any format that `refine` reads")
     finetune.add_argument("--out", type=Path, required=True, help="the refiner folder to create")
     finetune.add_argument("--model", default="default", help="the refiner to start from")
-    finetune.add_argument("--iterations", type=_positive, help="training steps, each on four images (default: 250)")
+    finetune.add_argument("--iterations", type=_positive, help="training steps, each on four images (default: 200)")
     finetune.add_argument("--amp", action="store_true", help="use mixed precision")
     _add_format_options(finetune)
 
