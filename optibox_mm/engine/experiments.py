@@ -11,6 +11,7 @@ from mmengine.config import Config, DictAction
 
 import optibox_mm
 from optibox_mm.engine import launch
+from optibox_mm.engine.packing import pack_checkpoint
 from optibox_mm.files import written_whole
 
 Scores = dict[str, float]
@@ -56,6 +57,12 @@ class Experiment:
             with written_whole(folder / "scores.json") as scratch:
                 scratch.write_text(json.dumps({name.partition("/")[2]: value for name, value in scores.items()}))
         return json.loads((folder / "scores.json").read_text())
+
+    def packed(self, checkpoint: str | Path) -> str:
+        """Return the checkpoint's refiner folder or LSTM folder."""
+        if not (folder := Path(checkpoint).with_name("packed")).exists():
+            pack_checkpoint(Path(checkpoint), folder)
+        return str(folder)
 
     def folder(self, config: Config, *others: str) -> Path:
         digest = hashlib.sha256(json.dumps([config.to_dict(), others], sort_keys=True).encode()).hexdigest()

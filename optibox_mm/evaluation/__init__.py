@@ -1,7 +1,7 @@
 """Registered evaluators. Import `optibox_mm.plugin` first."""
 
 from optibox_mm.evaluation.grounding_metric import GroundingMetric
-from optibox_mm.evaluation.proposal_writer import ProposalWriter
 from optibox_mm.evaluation.reconstruction_metric import ReconstructionMetric
+from optibox_mm.evaluation.writers import BoxWriter, ProposalWriter
 
-__all__ = ["GroundingMetric", "ProposalWriter", "ReconstructionMetric"]
+__all__ = ["BoxWriter", "GroundingMetric", "ProposalWriter", "ReconstructionMetric"]

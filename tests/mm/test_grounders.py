@@ -1,5 +1,8 @@
 """The grounders, trained on three made images."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -13,7 +16,9 @@ from mmengine.evaluator import Evaluator
 from mmengine.runner import Runner
 from small_configs import save_bare_detector, small_config
 
+import optibox_mm
 from optibox_mm import InputError, Refiner
+from optibox_mm.formats.odvg import read_proposals
 from optibox_mm.models import GroundeR
 
 YOLO = dict(
@@ -178,3 +183,22 @@ def test_a_frozen_backbone_refuses_normalised_pixels(shipped):
     torch.testing.assert_close(backbone(pixels)[0], backbone.encoder(list(pixels)), atol=0.01, rtol=0)
     with pytest.raises(InputError, match="no mean or std"):
         backbone(pixels / 255)
+
+
+def test_a_grounders_written_boxes_become_a_refiners_input_and_anothers_proposals(shipped):
+    _, model, data = built(shipped, "grounder/grounder-small_flickr30k.py")
+    with torch.no_grad():
+        samples = model.eval().test_step(data)
+    boxes = os.path.abspath("boxes.jsonl")
+    writers = [dict(type="BoxWriter", file=boxes), dict(type="ProposalWriter", file="proposals.jsonl", count=1)]
+    evaluator = Evaluator([METRICS.build(writer) for writer in writers])
+    evaluator.process(samples)
+    evaluator.evaluate(len(samples))
+    tuning = Config.fromfile(optibox_mm.config("edge_refine/edge-refine_own-boxes_flickr30k.py"))
+    dataset = DATASETS.build({**tuning.train_dataloader.dataset, "input_boxes": boxes, "min_iou": 0})
+    proposals = read_proposals(Path("proposals.jsonl"))
+    for number, sample in enumerate(samples):
+        item, found = dataset.get_data_info(number), sample.pred_instances
+        assert item["input_bboxes"] == pytest.approx(found.bboxes.numpy(), abs=0.01)
+        assert (item["phrases"], item["target_bboxes"].tolist()) == (scene(number)[2], scene(number)[1].tolist())
+        assert proposals[f"{number}.jpg"][0] == pytest.approx(found.bboxes[found.scores.argmax()].numpy(), abs=0.01)

@@ -5,7 +5,6 @@ from pathlib import Path
 import optibox_mm.plugin  # noqa: F401
 from optibox_mm.cli import one_line_messages
 from optibox_mm.engine.experiments import Experiment, table
-from optibox_mm.engine.packing import pack_checkpoint
 
 SHIFTS, STEPS = (40, 80, 160), (1, 2, 4, 8)
 RESNET = {"image_encoder": "timm/resnet50.a1_in1k", "image_layers": [4]}
@@ -15,9 +14,7 @@ RESNET = {"image_encoder": "timm/resnet50.a1_in1k", "image_layers": [4]}
 def main() -> None:
     experiment = Experiment.from_command_line(__doc__)
     checkpoint = Path(experiment.train(experiment.config("language/lstm-autoencoder-small_flickr30k.py")))
-    if not (folder := checkpoint.with_name("lstm")).exists():
-        pack_checkpoint(next(checkpoint.parent.glob("best_*.pth")), folder)
-    lstm = {"phrase_encoder": str(folder)}
+    lstm = {"phrase_encoder": experiment.packed(next(checkpoint.parent.glob("best_*.pth")))}
     rows = []
     for model, head in {"VGG16, LSTM": lstm, "ResNet-50, LSTM": RESNET | lstm, "VGG16, BERT": {}}.items():
         for shift in SHIFTS:
