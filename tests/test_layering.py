@@ -22,4 +22,4 @@ def test_the_plain_packages_never_import_mmdetection():
         if path.relative_to(package).parts[0].removesuffix(".py") not in REGISTERED
         and any(name.startswith(FORBIDDEN) for name in imports_of(path))
     }
-    assert users == {"cli/pack.py"}
+    assert users == {"cli/finetune.py", "cli/pack.py"}

@@ -29,6 +29,7 @@ def train(arguments: Sequence[str] | None = None) -> None:
     if checkpoint := find_latest_checkpoint(config.work_dir) if options.resume == "auto" else options.resume:
         config.resume, config.load_from = True, checkpoint
     Runner.from_cfg(config).train()
+    _leave_together(options)
 
 
 def test(arguments: Sequence[str] | None = None) -> dict[str, float]:
@@ -43,7 +44,16 @@ def test(arguments: Sequence[str] | None = None) -> dict[str, float]:
     for module in runner.model.modules():
         if isinstance(module, RefinedDetector) and not config.load_from:
             module.require_detector_weights()
-    return runner.test()
+    scores = runner.test()
+    _leave_together(options)
+    return scores
+
+
+def _leave_together(options: argparse.Namespace) -> None:
+    """A process that exits while its last exchange is still being cleared away aborts, and fails the whole launch."""
+    if options.launcher != "none":
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
 
 
 def _parser(description: str) -> argparse.ArgumentParser:
