@@ -15,14 +15,13 @@ from optibox_mm.formats.document import Document
 def run(options: Namespace) -> None:
     document = load_input(options)
     _check_outputs(options, document)
+    _print_problems(document.problems)
+    faults_of_the_file = len(document.problems)
     # After the checks, since importing torch takes seconds.
     from optibox_mm.bulk.job import refine_document
 
     refiner = load_refiner(options) if document.entries else None
-    folder, faults_of_the_file = (
-        None if is_stream(options.out) else progress_folder(options.out),
-        len(document.problems),
-    )
+    folder = None if is_stream(options.out) else progress_folder(options.out)
     with opened_progress(folder) as progress:
         changes = [] if refiner is None else refine_document(document, refiner, progress, options.steps)
     summary = _summary(document)
@@ -32,17 +31,19 @@ def run(options: Namespace) -> None:
             scratch.write_text(page, encoding="utf-8", errors="replace")
     with written_whole(options.out, folder) as scratch:
         document.write(scratch)
-    for problem in document.problems:
-        print(f"optibox: {problem}", file=sys.stderr)
+    _print_problems(faults_of_images := document.problems[faults_of_the_file:])
     print(f"Wrote {options.out}. {summary}", file=sys.stderr)
-    if folder and len(document.problems) > faults_of_the_file:
+    if folder and faults_of_images:
         print(f"{folder} keeps the results, so a run after mending the images does only those.", file=sys.stderr)
     elif folder:
         shutil.rmtree(folder)
-    if document.problems:
-        raise InputError(
-            f"{len(document.problems)} of the records or images could not be used; their boxes are unchanged"
-        )
+    if count := len(document.problems):
+        raise InputError(f"{count} of the records or images could not be used; their boxes are unchanged")
+
+
+def _print_problems(problems: list[str]) -> None:
+    for problem in problems:
+        print(f"optibox: {problem}", file=sys.stderr)
 
 
 def _check_outputs(options: Namespace, document: Document) -> None:
@@ -60,7 +61,6 @@ def _check_outputs(options: Namespace, document: Document) -> None:
 
 
 def _summary(document: Document) -> str:
-    counts = (
-        f"{len(document.changed()):,} of {len(document.entries):,} boxes moved, on {len(document.by_image()):,} images."
-    )
-    return " ".join([counts, *(f"Passed through: {count:,} {kind}." for kind, count in document.passed.items())])
+    moved, boxes, images = len(document.changed()), len(document.entries), len(document.by_image())
+    passed = [f"Passed through: {count:,} {kind}." for kind, count in document.passed.items()]
+    return " ".join([f"{moved:,} of {boxes:,} boxes moved, on {images:,} images.", *passed])

@@ -14,7 +14,7 @@ from optibox_mm.formats.jsontext import check_size, reading
 from optibox_mm.formats.label_folders import FolderDocument
 
 NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names", "labels/classes.txt")
-NOT_LABELS = ("classes.", "readme", "license")
+STARTS_WITH_A_NUMBER = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\d.]+\s")
 # Two folders up from labels/train is the data set's root.
 LEVELS_TO_ROOT = 2
 MAX_NAME_FILE_BYTES = 2_000_000
@@ -25,16 +25,19 @@ class YoloDocument(FolderDocument):
     def read_files(self) -> None:
         names = self._class_names()
         files = [file for file in self.files if file.suffix.lower() == ".txt"]
-        # Beside a labels/ folder, text files are lists of images.
+        # Where there is a labels/ folder, text files outside it are something else.
         files = [file for file in files if "labels" in file.relative_to(self.path).parts] or files
         for file in files:
-            if not file.name.lower().startswith(NOT_LABELS):
+            if file.name != "classes.txt":
                 with self.problems.noted(file, "YOLO labels"):
                     self._read_file(file, names)
 
     def _read_file(self, file: Path, names: dict[float, str]) -> None:
-        image = self.image_of(file)
-        for position, line in enumerate(_lines_of(self.content_of(file))):
+        image, content = self.image_of(file), self.content_of(file)
+        if not image.exists() and not STARTS_WITH_A_NUMBER.match(content):
+            # A list of a split's images, or a README.
+            return
+        for position, line in enumerate(_lines_of(content)):
             with self.problems.noted(place := f"{file}: line {position + 1}", "`class cx cy w h`"):
                 values = line.lstrip("\ufeff").partition("#")[0].split()
                 # A sixth value is a confidence.

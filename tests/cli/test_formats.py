@@ -232,7 +232,8 @@ def test_yolo_layouts(labels, images, given, tmp_path, objects, folder, seen, re
         for file in list((folder / kind).iterdir()):
             file.rename(root / place / file.name)
     (root / "data.yaml").write_text("names:\n  0: no\n  1: null\n  2: 007\n")
-    (root / "train.txt").write_text("images/train/0.png")
+    for place in (root, root / labels):
+        (place / "train.txt").write_text("0.png\nimages/train/1.png")
     (root / labels / "._0.txt").write_bytes(b"\0\5")
     refine(root / given)
     assert [phrase for *_, phrase in seen] == [["no", "null", "007"][made_formats.NAMES.index(o[1])] for o in objects]
