@@ -52,8 +52,8 @@ class Experiment:
         arguments = [*filter(None, [checkpoint]), *(["--amp"] if amp else [])]
         folder = self.folder(config, "test", *arguments)
         if not (folder / "scores.json").exists():
-            config_file, *work_dir = _saved(config, folder)
-            scores = launch.test([config_file, *arguments, *work_dir])
+            config_file, *options = _saved(config, folder)
+            scores = launch.test([config_file, *arguments, *options])
             with written_whole(folder / "scores.json") as scratch:
                 scratch.write_text(json.dumps({name.partition("/")[2]: value for name, value in scores.items()}))
         return json.loads((folder / "scores.json").read_text())
@@ -72,7 +72,8 @@ class Experiment:
 def _saved(config: Config, folder: Path) -> list[str]:
     folder.mkdir(parents=True, exist_ok=True)
     config.dump(folder / "config.py")
-    return [str(folder / "config.py"), "--work-dir", str(folder)]
+    # mmengine shares its log between runs that have one name and start in the same second.
+    return [str(folder / "config.py"), "--work-dir", str(folder), "--cfg-options", f"experiment_name={folder.name}"]
 
 
 def table(title: str, heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

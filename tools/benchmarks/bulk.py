@@ -21,7 +21,8 @@ COMMAND = [sys.executable, "-c", "from optibox_mm.cli import main; main()", "ref
 
 def write_job(folder: Path, photos: list[Path], count: int, boxes: int) -> Path:
     """COCO annotations with random boxes, on links to the photos. No two images share a result."""
-    images, annotations, chance = [], [], random.Random(0)
+    annotations: list[dict[str, object]] = []
+    images, chance = [], random.Random(0)
     for number, photo in zip(range(count), cycle(photos)):
         (folder / f"{number}.jpg").symlink_to(photo.absolute())
         width, height, _ = read_geometry(photo)
