@@ -30,9 +30,9 @@ class Frozen(nn.Module):
         return super()._apply(fn, *args, **kwargs)
 
 
-def weights_digest(module: nn.Module) -> bytes:
-    """Covers the frozen models inside it too."""
-    digest = hashlib.sha256()
+def weights_digest(module: nn.Module, settings: str) -> bytes:
+    """A digest of ``settings`` and of the module's weights, with those of the frozen models inside it."""
+    digest = hashlib.sha256(settings.encode())
     for part in (module, *(own.model for own in module.modules() if isinstance(own, Frozen))):
         for weight in part.state_dict().values():
             digest.update(weight.cpu().contiguous().numpy().tobytes())

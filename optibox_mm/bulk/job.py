@@ -16,8 +16,7 @@ from optibox_mm.bulk.progress import Progress
 from optibox_mm.errors import InputError
 from optibox_mm.formats.document import Document, Entry
 from optibox_mm.formats.fields import Box, checked_box
-from optibox_mm.formats.frames import Geometry, from_pixels, in_pixels, read_geometry
-from optibox_mm.formats.images import load_image
+from optibox_mm.formats.frames import Geometry, from_pixels, in_pixels, read_geometry_and_pixels
 from optibox_mm.pretrained import weights_digest
 from optibox_mm.refiner.folder import describe
 
@@ -38,7 +37,7 @@ class Picture(NamedTuple):
 
 def refine_document(document: Document, refiner: Refiner, progress: Progress, steps: int | None) -> list[Change]:
     """Set each entry's ``new_box`` and ``quality``. Images that cannot be read join the document's problems."""
-    model = json.dumps([__version__, describe(refiner.network), steps]).encode() + weights_digest(refiner)
+    model = weights_digest(refiner, json.dumps([__version__, describe(refiner.network), steps]))
     groups, changes = document.by_image(), []
     for entries, reading in zip(tqdm(groups.values(), unit="image", disable=None), _read_ahead(groups), strict=True):
         try:
@@ -76,5 +75,5 @@ def _read_ahead(paths: Iterable[Path]) -> Iterator[Future[Picture]]:
 
 
 def _read(path: Path) -> Picture:
-    geometry, pixels = read_geometry(path), load_image(path)
+    geometry, pixels = read_geometry_and_pixels(path)
     return Picture(geometry, hashlib.sha256(path.read_bytes()).digest(), pixels)

@@ -23,8 +23,7 @@ def load_image(image: Any) -> NDArray[np.uint8]:
     """
     if isinstance(image, str | os.PathLike):
         with opened_image(image) as opened:
-            ImageOps.exif_transpose(opened, in_place=True)
-            return _from_pil(opened)
+            return upright_pixels(opened)
     if isinstance(image, Image.Image):
         return _from_pil(image)
     if hasattr(image, "detach"):
@@ -44,6 +43,11 @@ def opened_image(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
             yield opened
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"cannot read the image {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def upright_pixels(opened: Image.Image) -> NDArray[np.uint8]:
+    ImageOps.exif_transpose(opened, in_place=True)
+    return _from_pil(opened)
 
 
 def _from_pil(image: Image.Image) -> NDArray[np.uint8]:

@@ -67,11 +67,8 @@ class TableDocument(Document):
         heading = next((line for line in lines if line.strip()), "")
         self.delimiter = max(",;\t", key=heading.count)
         is_spaced = f"{self.delimiter} " in heading
-        reader, rows, first = (
-            csv.reader(lines, delimiter=self.delimiter, skipinitialspace=is_spaced, strict=True),
-            [],
-            0,
-        )
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=is_spaced, strict=True)
+        rows, first = [], 0
         try:
             for row in reader:
                 if any(cell.strip() for cell in row):

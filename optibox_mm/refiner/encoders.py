@@ -1,6 +1,5 @@
 """A frozen pretrained image encoder."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,7 +12,7 @@ from torch.nn import functional
 
 from optibox_mm import __version__
 from optibox_mm.errors import InputError
-from optibox_mm.pretrained import Frozen, load_weights
+from optibox_mm.pretrained import Frozen, load_weights, weights_digest
 from optibox_mm.refiner.resizing import squeezed
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
@@ -73,10 +72,7 @@ class ImageEncoder(Frozen):
         """A digest of everything but the pixels that the features depend on."""
         config = {key: value for key, value in self.model.config.to_dict().items() if key != "_name_or_path"}
         settings = json.dumps([__version__, self.size, self.layers, config], sort_keys=True, default=str)
-        digest = hashlib.sha256(settings.encode())
-        for weight in self.model.state_dict().values():
-            digest.update(weight.cpu().contiguous().numpy().tobytes())
-        return digest.digest()
+        return weights_digest(self, settings)
 
     @torch.no_grad()
     def forward(self, images: Sequence[Tensor]) -> Tensor:

@@ -106,8 +106,9 @@ class GroundeR(Grounder):
         self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True
     ) -> list[DetDataSample]:
         samples = super().predict(batch_inputs, batch_data_samples, rescale)
-        for sample in samples if rescale else ():
-            sample.pred_proposals.bboxes = to_original(sample.pred_proposals.bboxes, sample)
+        if rescale:
+            for sample in samples:
+                sample.pred_proposals.bboxes = to_original(sample.pred_proposals.bboxes, sample)
         return samples
 
     def _visual_parts(self) -> list[nn.Module]:
@@ -140,8 +141,9 @@ class GroundeR(Grounder):
     def _detected(self, proposer: Any, batch_inputs: Tensor, samples: list[DetDataSample]) -> list[Tensor]:
         # The proposer must never see the phrases.
         prompts = [DetDataSample(metainfo={k: v for k, v in own.metainfo_items() if k != "text"}) for own in samples]
-        for prompt in prompts if self.proposer_text else ():
-            prompt.set_metainfo({"text": tuple(self.proposer_text or ()), "custom_entities": True})
+        if self.proposer_text:
+            for prompt in prompts:
+                prompt.set_metainfo({"text": tuple(self.proposer_text), "custom_entities": True})
         found = [sample.pred_instances for sample in proposer.predict(batch_inputs, prompts, rescale=False)]
         return [
             best_distinct(get_box_tensor(own.bboxes).float(), own.scores, self.proposals, self.nms_iou) for own in found
