@@ -14,7 +14,11 @@ from optibox_mm.errors import InputError
 from optibox_mm.files import check_output_folder, written_whole
 from optibox_mm.formats.jsontext import read_json, reading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# From version 2, a matrix may be 8-bit integers, with a scale for each row under its name and this ending.
+SCALE_ENDING = ":scale"
+# Smaller matrices would save little, and rounding errors average out less in them.
+SMALLEST_8_BIT = 100_000
 CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
 # Where torch keeps what a module's ``get_extra_state`` returns.
 EXTRA_STATE_KEY = "_extra_state"
@@ -25,17 +29,22 @@ def description_of(network: str, settings: Any) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "network": network, "settings": asdict(settings)}
 
 
-def save_folder(folder: Path, description: dict[str, Any], weights: dict[str, Tensor], *, half: bool = False) -> None:
-    """Write a new folder. ``half`` stores the weight matrices as float16, which halves its size."""
+def save_folder(folder: Path, description: dict[str, Any], weights: dict[str, Tensor], *, bits: int = 32) -> None:
+    """Write a new folder. With 16 ``bits`` the matrices are float16, and with 8 the large ones are integers."""
     check_output_folder(folder)
-    stored = {
-        name: (weight.half() if half and weight.ndim > 1 else weight).cpu().contiguous()
-        for name, weight in weights.items()
-    }
+    stored = {}
+    for name, weight in weights.items():
+        if bits == 8 and weight.ndim == 2 and weight.numel() >= SMALLEST_8_BIT:
+            stored[name + SCALE_ENDING] = scale = weight.float().abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
+            stored[name] = (weight / scale).round().to(torch.int8)
+        else:
+            stored[name] = weight.half() if bits < 32 and weight.ndim > 1 else weight
+    stored = {name: weight.cpu().contiguous() for name, weight in stored.items()}
     if not all(torch.isfinite(weight).all() for weight in stored.values()):
         raise InputError("some weights are not finite, so this network would give no usable result")
     with written_whole(folder) as scratch:
         scratch.mkdir()
+        description = description | {"format_version": FORMAT_VERSION}
         (scratch / CONFIG_FILE).write_text(json.dumps(description, indent=2) + "\n")
         (scratch / WEIGHTS_FILE).write_bytes(save(stored))
 
@@ -44,10 +53,10 @@ def load_folder(folder: Path, networks: dict[str, Any], layout: str, **changes: 
     """Build the one of ``networks`` that the folder holds, with ``changes`` to its settings."""
     description = read_json(folder / CONFIG_FILE)
     with reading(folder / CONFIG_FILE, layout):
-        if description["format_version"] != FORMAT_VERSION:
+        if description["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise InputError(
                 f"format version {description['format_version']!r} is unknown to this release, "
-                f"which reads version {FORMAT_VERSION}; upgrade optibox_mm"
+                f"which reads up to version {FORMAT_VERSION}; upgrade optibox_mm"
             )
         if description["network"] not in networks:
             raise ValueError(f"its network is {description['network']!r}")
@@ -55,11 +64,16 @@ def load_folder(folder: Path, networks: dict[str, Any], layout: str, **changes: 
         settings = network_type.settings_type(**{**description["settings"], **changes})
     network: nn.Module = network_type(settings)
     try:
-        network.load_state_dict(load_file(folder / WEIGHTS_FILE))
+        network.load_state_dict(_unscaled(load_file(folder / WEIGHTS_FILE)))
     except (FileNotFoundError, SafetensorError, RuntimeError) as error:
         reason = " ".join(str(error).split())[:300]
         raise InputError(f"cannot load {folder / WEIGHTS_FILE}: {reason}") from error
     return network
+
+
+def _unscaled(stored: dict[str, Tensor]) -> dict[str, Tensor]:
+    scales = {name.removesuffix(SCALE_ENDING): stored.pop(name) for name in list(stored) if name.endswith(SCALE_ENDING)}
+    return {name: weight * scales[name] if name in scales else weight for name, weight in stored.items()}
 
 
 def as_tensor(value: Any) -> Tensor:

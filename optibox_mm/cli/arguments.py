@@ -54,7 +54,9 @@ def build_parser() -> argparse.ArgumentParser:
     pack = command("pack", "pack", "turn a training checkpoint into a refiner folder, or an LSTM folder")
     pack.add_argument("checkpoint", type=Path)
     pack.add_argument("folder", type=Path, help="the folder to create")
-    pack.add_argument("--half", action="store_true", help="store float16 weights, at half the size")
+    size = pack.add_mutually_exclusive_group()
+    size.add_argument("--half", dest="bits", action="store_const", const=16, default=32, help="store float16 weights")
+    size.add_argument("--int8", dest="bits", action="store_const", const=8, help="also store large matrices in 8 bits")
 
     command("doctor", "doctor", "list the installed versions, and the mend for each known clash")
     return parser

@@ -7,7 +7,7 @@ from optibox_mm.errors import InputError
 from optibox_mm.stored import EXTRA_STATE_KEY, from_tensor, save_folder
 
 
-def pack_checkpoint(checkpoint: Path, folder: Path, *, half: bool = False) -> None:
+def pack_checkpoint(checkpoint: Path, folder: Path, *, bits: int = 32) -> None:
     """Write the checkpoint's refine head, or else its LSTM, as a new folder."""
     content = load_checkpoint(str(checkpoint), "cpu")
     weights = content.get("state_dict", content)
@@ -21,4 +21,4 @@ def pack_checkpoint(checkpoint: Path, folder: Path, *, half: bool = False) -> No
     # An LSTM's words stay with its weights.
     description.pop("words", None)
     own = {key.removeprefix(prefix): weight for key, weight in weights.items() if key.startswith(prefix)}
-    save_folder(folder, description, own, half=half)
+    save_folder(folder, description, own, bits=bits)

@@ -9,6 +9,9 @@ from torch.testing import assert_close
 from optibox_mm import InputError, Refiner
 from optibox_mm.refiner.encoders import ImageEncoder
 from optibox_mm.refiner.feature_cache import cached_features
+from optibox_mm.refiner.folder import describe, load_network
+from optibox_mm.refiner.optibox import OptiBox, OptiBoxSettings
+from optibox_mm.stored import save_folder
 
 IMAGE, BOXES, PHRASES = scene(0)
 
@@ -17,6 +20,20 @@ def test_a_saved_refiner_gives_the_same_boxes(refiner, tmp_path):
     refiner.save_pretrained(tmp_path / "copy")
     again = Refiner.from_pretrained(str(tmp_path / "copy"), device="cpu")
     assert torch.equal(again(IMAGE, BOXES, PHRASES).boxes, refiner(IMAGE, BOXES, PHRASES).boxes)
+
+
+def test_eight_bit_matrices_come_back_within_half_a_step(encoders, tmp_path):
+    network = OptiBox(OptiBoxSettings(**encoders, width=128))
+    weights = network.state_dict()
+    weights["project.weight"][3] = 0
+    for name, bits in (("small", 8), ("half", 16)):
+        save_folder(tmp_path / name, describe(network), weights, bits=bits)
+    loaded = load_network(tmp_path / "small").state_dict()
+    steps = weights["project.weight"].abs().amax(1, keepdim=True) / 127
+    assert ((loaded["project.weight"] - weights["project.weight"]).abs() <= 0.501 * steps).all()
+    assert torch.equal(loaded["shared.weight"], weights["shared.weight"].half().float())
+    small, half = ((tmp_path / name / "model.safetensors").stat().st_size for name in ("small", "half"))
+    assert small < 0.6 * half
 
 
 def test_saving_never_replaces_what_is_there(refiner, tmp_path):
@@ -34,7 +51,7 @@ def test_a_hub_id_is_downloaded(edge_folder, monkeypatch):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda config: config.update(format_version=2), "upgrade optibox_mm"),
+        (lambda config: config.update(format_version=3), "upgrade optibox_mm"),
         (lambda config: config.pop("settings"), "'settings' is missing"),
         (lambda config: config["settings"].update(width=24), "size mismatch"),
         (lambda config: config["settings"].update(colour=1), "colour"),
