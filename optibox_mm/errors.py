@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 class MissingExtraError(ImportError):
-    """A feature needs the ``mm`` extra."""
+    """A feature needs an extra that is not installed."""
 
 
 class Notice(UserWarning):

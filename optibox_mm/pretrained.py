@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from huggingface_hub import utils as hub
 from torch import Tensor, nn
 from transformers.utils import logging
@@ -35,7 +36,7 @@ def weights_digest(module: nn.Module, settings: str) -> bytes:
     digest = hashlib.sha256(settings.encode())
     for part in (module, *(own.model for own in module.modules() if isinstance(own, Frozen))):
         for weight in part.state_dict().values():
-            digest.update(weight.cpu().contiguous().numpy().tobytes())
+            digest.update(weight.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return digest.digest()
 
 

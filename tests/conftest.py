@@ -5,10 +5,12 @@ import pytest
 import torch
 import transformers
 from hypothesis import settings
+from made_data import crowded_scene
 from made_detectors import save_detector
 
 from optibox_mm import Refiner
-from optibox_mm.refiner.edge.network import EdgeRefiner, EdgeSettings
+from optibox_mm.refiner.edge.network import LATER_PARTS, EdgeRefiner, EdgeSettings
+from optibox_mm.refiner.folder import load_network
 from optibox_mm.refiner.optibox import OptiBox, OptiBoxSettings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -19,6 +21,16 @@ TINY_TRANSFORMER = dict(hidden_size=16, num_hidden_layers=2, num_attention_heads
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def float32():
+    """Exact comparisons need it, on every machine. The tests of bfloat16 ask for that themselves."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("optibox_mm.refiner.network.has_fast_half", lambda device: False)
+        # For the commands that tests start.
+        patch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+        yield
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -65,6 +77,53 @@ def edge_folder(edge_settings, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def full_folder(edge_folder, edge_settings, tmp_path_factory):
+    """The same search with every later part. Its stopper and its judge each decide both ways."""
+    torch.manual_seed(0)
+    parts = dict.fromkeys(LATER_PARTS, True)
+    network = EdgeRefiner(EdgeSettings(**edge_settings, **parts, settled_iou=1.0, step_cost=0.0, close_up_init=None))
+    network.init_weights({"search": load_network(edge_folder)})
+    refiner, decisions = Refiner(network), []
+    with torch.no_grad():
+        for name in ("judge.weigh.2.weight", "judge.correction.weight", "close_up.phrase.1.weight"):
+            network.get_parameter(name).normal_(std=0.05)
+        for layer in (network.stopper.gain[-1], network.judge.decide[-1]):
+            with layer.register_forward_hook(lambda _, __, output: decisions.append(output[:, -1])):
+                decisions.clear()
+                refiner(*crowded_scene(0))
+            layer.bias[-1] -= decisions[0].sort().values[5:7].mean()
+    folder = tmp_path_factory.mktemp("refiners") / "full"
+    refiner.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sam_folder(tmp_path_factory):
+    if not hasattr(transformers, "Sam2Model"):
+        pytest.skip("needs SAM 2")
+    widths = [8, 16, 32, 64]
+    backbone = dict(
+        hidden_size=8, embed_dim_per_stage=widths, blocks_per_stage=[1, 1, 2, 1], global_attention_blocks=[3]
+    )
+    config = transformers.Sam2Config(
+        vision_config=dict(
+            backbone_config=dict(backbone, model_type="sam2_hiera_det_model"),
+            backbone_channel_list=widths[::-1],
+            backbone_feature_sizes=[[32, 32], [16, 16], [8, 8]],
+            fpn_hidden_size=32,
+        ),
+        prompt_encoder_config=dict(hidden_size=32, image_size=128),
+        mask_decoder_config=dict(hidden_size=32, mlp_dim=32, dynamic_multimask_via_stability=False),
+    )
+    torch.manual_seed(0)
+    sam = transformers.Sam2Model(config)
+    for weight in sam.parameters():
+        torch.nn.init.normal_(weight, std=0.3)
+    sam.save_pretrained(folder := tmp_path_factory.mktemp("sam"))
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
 def optibox_folder(encoders, tmp_path_factory):
     torch.manual_seed(0)
     network = OptiBox(OptiBoxSettings(**encoders, width=32))
@@ -75,14 +134,15 @@ def optibox_folder(encoders, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session", params=["edge_folder", "optibox_folder"])
+@pytest.fixture(scope="session", params=["edge_folder", "full_folder", "optibox_folder"])
 def any_folder(request):
     return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")
 def refiner(any_folder):
-    return Refiner.from_pretrained(any_folder, device="cpu")
+    """Moves every box."""
+    return Refiner.from_pretrained(any_folder, device="cpu", **({"min_gain": -9} if any_folder.name == "full" else {}))
 
 
 @pytest.fixture(scope="session")

@@ -32,6 +32,12 @@ def loosened(boxes, seed=0, spread=0.15):
     return boxes + sides * np.random.default_rng(seed).uniform(-spread, spread, boxes.shape)
 
 
+def crowded_scene(seed, size=(160, 120)):
+    """A scene with six loose boxes for each of its blocks."""
+    image, truths, phrases = scene(seed, size)
+    return image, loosened(np.tile(truths, (6, 1)), seed, 0.1), phrases * 6
+
+
 def write_lines(path, lines):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))

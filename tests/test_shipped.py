@@ -9,7 +9,7 @@ from PIL import Image
 
 from optibox_mm import Refiner
 from optibox_mm.cli import main
-from optibox_mm.refiner.folder import PRESETS
+from optibox_mm.refiner.folder import SHIPPED
 from optibox_mm.scoring import paired_iou
 
 pytestmark = pytest.mark.hub
@@ -41,4 +41,4 @@ def test_the_demo_runs(tmp_path, capsys):
 
 
 def test_the_weights_stay_small():
-    assert 1e6 < sum(path.stat().st_size for path in PRESETS.glob("*/*")) < 30e6
+    assert 1e6 < sum(path.stat().st_size for path in SHIPPED.parent.glob("*/*")) < 30e6

@@ -1,4 +1,4 @@
-# With --amp, this config made the shipped weights.
+# With --amp, this config made the search of the shipped weights.
 _base_ = ["../_base_/runtime.py", "../_base_/refine_data.py", "../_base_/case_files.py"]
 
 model = dict(type="BoxRefiner", refine_head=dict(type="EdgeRefineHead", train_steps=3))
@@ -16,7 +16,9 @@ optim_wrapper = dict(
     type="OptimWrapper",
     constructor="MergedGroupsConstructor",
     optimizer=dict(type="AdamW", lr=1.5e-3, betas=(0.9, 0.98), weight_decay=0.1),
-    paramwise_cfg=dict(custom_keys=dict(crop_encoder=dict(lr_mult=0.25)), flat_decay_mult=0.0),
+    paramwise_cfg=dict(
+        custom_keys=dict(crop_encoder=dict(lr_mult=0.25), close_up=dict(lr_mult=0.25)), flat_decay_mult=0.0
+    ),
     clip_grad=dict(max_norm=3.0),
 )
 param_scheduler = [

@@ -31,7 +31,7 @@ train_cfg = dict(max_iters=200)
 optim_wrapper = dict(
     constructor="MergedGroupsConstructor",
     optimizer=dict(lr=4e-4, weight_decay=0.02),
-    paramwise_cfg=dict(custom_keys=dict(crop_encoder=dict(lr_mult=0.1))),
+    paramwise_cfg=dict(custom_keys=dict(crop_encoder=dict(lr_mult=0.1), close_up=dict(lr_mult=0.25))),
     clip_grad=dict(max_norm=3.0),
 )
 param_scheduler = [

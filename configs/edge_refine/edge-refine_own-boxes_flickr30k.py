@@ -1,8 +1,10 @@
 # Tunes the shipped weights on one grounder's own mistakes, at full resolution. BoxWriter makes the file of its boxes.
 _base_ = "edge-refine_finetune.py"
 
-# More and gentler steps than by default, chosen on the validation split behind GroundeR.
-model = dict(refine_head=dict(steps=8, settled_iou=0.9, sharpness=0.5))
+# The search alone, with more and gentler steps than by default, chosen on the validation split behind GroundeR.
+model = dict(
+    refine_head=dict(close_up=False, stopper=False, judge=False, company=False, steps=8, settled_iou=0.9, sharpness=0.5)
+)
 train_dataloader = dict(
     dataset=dict(
         type="Flickr30kEntitiesDataset",

@@ -1,24 +1,25 @@
-"""Refining every box of a document, an image at a time."""
+"""Refining every box of a document, a few images at a time."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, pairwise
-from pathlib import Path
+from collections.abc import Sequence
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from optibox_mm import Refiner, __version__
+from optibox_mm import Refiner
 from optibox_mm.bulk.progress import Progress
+from optibox_mm.bulk.reading import Picture, read_ahead
 from optibox_mm.errors import InputError
 from optibox_mm.formats.document import Document, Entry
 from optibox_mm.formats.fields import Box, checked_box
-from optibox_mm.formats.frames import Geometry, from_pixels, in_pixels, read_geometry_and_pixels
-from optibox_mm.pretrained import weights_digest
-from optibox_mm.refiner.folder import describe
+from optibox_mm.formats.frames import Geometry, from_pixels, in_pixels
+from optibox_mm.refiner.folder import identity
+
+IMAGES_PER_BATCH = {"cpu": 4, "cuda": 64}
+Results = list[tuple[list[float] | None, float | None]]
 
 
 class Change(NamedTuple):
@@ -29,51 +30,65 @@ class Change(NamedTuple):
     after: Box
 
 
-class Picture(NamedTuple):
+class Request(NamedTuple):
+    image: Any
+    boxes: list[Any]
+    phrases: list[str | None]
+    captions: list[str | None] | None = None
+
+
+class _Task(NamedTuple):
+    key: bytes
     geometry: Geometry
-    digest: bytes
-    pixels: Any
+    entries: list[Entry]
+    request: Request
 
 
 def refine_document(document: Document, refiner: Refiner, progress: Progress, steps: int | None) -> list[Change]:
     """Set each entry's ``new_box`` and ``quality``. Images that cannot be read join the document's problems."""
-    model = weights_digest(refiner, json.dumps([__version__, describe(refiner.network), steps]))
-    groups, changes = document.by_image(), []
-    for entries, reading in zip(tqdm(groups.values(), unit="image", disable=None), _read_ahead(groups), strict=True):
-        try:
-            picture = reading.result()
-        except InputError as error:
-            document.problems.append(f"{entries[0].place}: {error}")
-            continue
-        placed = in_pixels(entries, picture.geometry, document.problems)
-        boxes, phrases = [box for _, box in placed], [entry.phrase for entry, _ in placed]
-        key = hashlib.sha256(model + picture.digest + json.dumps([boxes, phrases]).encode()).digest()
-        if (results := progress.get(key)) is None:
-            progress.put(key, results := refined_boxes(refiner, picture.pixels, boxes, phrases, steps))
-        for (entry, before), (box, quality) in zip(placed, results, strict=True):
-            after = checked_box(box) if box else before
-            entry.new_box, entry.quality = from_pixels(after, entry, picture.geometry) if box else None, quality
-            changes.append(Change(entry, before, after))
+    model, groups, changes = identity(refiner.network) + str(steps).encode(), document.by_image(), []
+    with tqdm(total=len(groups), unit="image", disable=None) as bar:
+        for batch in read_ahead(groups, IMAGES_PER_BATCH.get(refiner.network.device.type, 16)):
+            tasks = [task for path, own in batch.items() if (task := _task(document, groups[path], own, model))]
+            results = {task.key: progress.get(task.key) for task in tasks}
+            if new := {task.key: task.request for task in tasks if results[task.key] is None}:
+                for key, found in zip(new, refined_boxes(refiner, list(new.values()), steps), strict=True):
+                    results[key] = found
+                    progress.put(key, found)
+            for task in tasks:
+                changes += _applied(task, results[task.key])
+            bar.update(len(batch))
     return changes
 
 
-def refined_boxes(
-    refiner: Refiner, image: Any, boxes: list[Any], phrases: list[str | None], steps: int | None
-) -> list[tuple[list[float] | None, float | None]]:
+def refined_boxes(refiner: Refiner, requests: Sequence[Request], steps: int | None) -> list[Results]:
     """Each new box, or None for one that was left alone and so must keep its own digits, and its quality."""
-    result = refiner(image, boxes, phrases, steps=steps)
-    qualities = [None] * len(boxes) if result.quality is None else result.quality.tolist()
-    pairs = zip(np.array(boxes, np.float32).tolist(), result.boxes.tolist(), strict=True)
-    return list(zip((None if old == new else new for old, new in pairs), qualities, strict=True))
+    images, boxes, phrases, captions = zip(*requests, strict=True)
+    found = []
+    for given, result in zip(boxes, refiner.refine_batch(images, boxes, phrases, captions, steps=steps), strict=True):
+        qualities = [None] * len(given) if result.quality is None else result.quality.tolist()
+        pairs = zip(np.array(given, np.float32).tolist(), result.boxes.tolist(), strict=True)
+        found.append(list(zip((None if old == new else new for old, new in pairs), qualities, strict=True)))
+    return found
 
 
-def _read_ahead(paths: Iterable[Path]) -> Iterator[Future[Picture]]:
-    """Decode the next image while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        for current, _ in pairwise(chain((pool.submit(_read, path) for path in paths), [Future()])):
-            yield current
+def _task(document: Document, entries: list[Entry], reading: Future[Picture], model: bytes) -> _Task | None:
+    try:
+        picture = reading.result()
+    except InputError as error:
+        document.problems.append(f"{entries[0].place}: {error}")
+        return None
+    placed = in_pixels(entries, picture.geometry, document.problems)
+    entries, boxes = [entry for entry, _ in placed], [box for _, box in placed]
+    request = Request(picture.pixels, boxes, [own.phrase for own in entries], [own.caption for own in entries])
+    key = hashlib.sha256(model + picture.digest + json.dumps(request[1:]).encode()).digest()
+    return _Task(key, picture.geometry, entries, request)
 
 
-def _read(path: Path) -> Picture:
-    geometry, pixels = read_geometry_and_pixels(path)
-    return Picture(geometry, hashlib.sha256(path.read_bytes()).digest(), pixels)
+def _applied(task: _Task, results: Results) -> list[Change]:
+    changes = []
+    for entry, before, (box, quality) in zip(task.entries, task.request.boxes, results, strict=True):
+        after = checked_box(box) if box else before
+        entry.new_box, entry.quality = from_pixels(after, entry, task.geometry) if box else None, quality
+        changes.append(Change(entry, before, after))
+    return changes

@@ -23,7 +23,7 @@ def run(options: Namespace) -> None:
         raise InputError(f"{out} must end in .png, .jpg or .webp")
     pixels = load_image(options.image)
 
-    from optibox_mm.bulk.job import refined_boxes
+    from optibox_mm.bulk.job import Request, refined_boxes
     from optibox_mm.grounding.zero_shot import ZeroShotDetector
 
     print("Loading the models; the first run downloads them", file=sys.stderr)
@@ -31,7 +31,7 @@ def run(options: Namespace) -> None:
     found = ZeroShotDetector(options.detector).to(refiner.network.device)(pixels, options.phrases)
     scores, best = found.scores.max(0)
     boxes, image = [rounded(box) for box in found.boxes[best].tolist()], str(options.image)
-    results = refined_boxes(refiner, pixels, boxes, options.phrases, options.steps)
+    (results,) = refined_boxes(refiner, [Request(pixels, boxes, options.phrases)], options.steps)
     lines = [
         refined_line({"image": image, "phrase": phrase, "box": box, "score": round(score, 3)}, *result)
         for phrase, box, score, result in zip(options.phrases, boxes, scores.tolist(), results, strict=True)

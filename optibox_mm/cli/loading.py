@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import optibox_mm
 from optibox_mm.errors import InputError
@@ -13,9 +13,12 @@ if TYPE_CHECKING:
     from optibox_mm import Refiner
 
 
-def load_refiner(options: Namespace) -> "Refiner":
-    encoders = {name: folder for name in ("image_encoder", "phrase_encoder") if (folder := getattr(options, name))}
-    return optibox_mm.Refiner.from_pretrained(options.model, device=options.device, **encoders)
+def load_refiner(options: Namespace, **settings: Any) -> "Refiner":
+    names = "image_encoder", "phrase_encoder", "segmenter"
+    encoders = {name: folder for name in names if (folder := getattr(options, name))}
+    return optibox_mm.Refiner.from_pretrained(
+        options.model, device=options.device, full_precision=options.full_precision, **encoders, **settings
+    )
 
 
 def read_options(options: Namespace) -> ReadOptions:

@@ -83,5 +83,7 @@ class PackRefineInputs(BaseTransform):
         sample.proposals = InstanceData(
             bboxes=results["input_bboxes"], target_bboxes=results["target_bboxes"], phrases=results["phrases"]
         )
+        if "captions" in results:
+            sample.proposals.captions = results["captions"]
         image = torch.from_numpy(np.ascontiguousarray(results["img"])).permute(2, 0, 1)
         return {"inputs": image, "data_samples": sample}

@@ -11,7 +11,7 @@ Boxes = NDArray[np.float64]
 
 # ``members`` is not among them: it stays in the original's pixels.
 MOVING_KEYS = ("target_bboxes", "input_bboxes", "proposals")
-PER_PHRASE_KEYS = ("phrases", "members", "target_bboxes", "input_bboxes")
+PER_PHRASE_KEYS = ("phrases", "captions", "members", "target_bboxes", "input_bboxes")
 # ImageNet's mean, in the BGR order of MMDetection's loaders.
 PAD_COLOUR = (103.5, 116.3, 123.7)
 

@@ -2,9 +2,10 @@
 
 import difflib
 import os
+import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -28,7 +29,7 @@ class Example(NamedTuple):
 
 
 class PhraseDataset(BaseDataset):
-    """Items hold ``img_path``, ``phrases``, ``target_bboxes``, ``members`` and, if they are known, ``input_bboxes``.
+    """Items hold ``img_path``, ``phrases``, ``captions``, ``target_bboxes``, ``members`` and any ``input_bboxes``.
 
     Args:
         input_boxes: A detector's predictions in the native format, under ``data_root``. Each is paired with the
@@ -37,6 +38,7 @@ class PhraseDataset(BaseDataset):
         set_aside: A share of the images, chosen by file name, so that data sets with common images agree on it.
         part: Whether to keep the images that are set ``"aside"``, or the ``"rest"``.
         max_boxes: An image with more boxes becomes several items, so that its boxes are seen as often as others.
+        without_words: Phrases with one of these words, or its plural, are left out, to test on unseen objects.
     """
 
     def __init__(
@@ -47,11 +49,13 @@ class PhraseDataset(BaseDataset):
         set_aside: float = 0.0,
         part: Literal["rest", "aside"] = "rest",
         max_boxes: int | None = None,
+        without_words: Sequence[str] = (),
         **kwargs: Any,
     ) -> None:
         if part not in ("rest", "aside"):
             raise InputError(f"part is 'rest' or 'aside', not {part!r}")
         self.input_boxes, self.set_aside, self.part, self.max_boxes = input_boxes, set_aside, part, max_boxes
+        self.without_words = {word.casefold() + ending for word in without_words for ending in ("", "s", "es")}
         self.min_iou = min_iou if min_iou is not None else 0.0 if kwargs.get("test_mode") else TRAINING_MIN_IOU
         super().__init__(**{"data_prefix": {"img": ""}, **kwargs})
 
@@ -62,7 +66,8 @@ class PhraseDataset(BaseDataset):
         _check_exists(Path(self.ann_file))
         by_image = defaultdict(list)
         for example in self.read_examples(Path(self.ann_file)):
-            by_image[_joined(self.data_prefix["img"], example.region.image)].append(example)
+            if self.without_words.isdisjoint(re.findall(r"\w+", (example.region.phrase or "").casefold())):
+                by_image[_joined(self.data_prefix["img"], example.region.image)].append(example)
         chosen = self._paired_predictions(by_image, self.input_boxes) if self.input_boxes else by_image
         items = [item for path, own in chosen.items() if self._is_kept(path) for item in self._items(path, own)]
         if not items:
@@ -72,8 +77,7 @@ class PhraseDataset(BaseDataset):
         return items
 
     def _is_kept(self, path: str) -> bool:
-        is_aside = zlib.crc32(os.path.basename(path).encode()) / 2**32 < self.set_aside
-        return is_aside == (self.part == "aside")
+        return is_set_aside(path, self.set_aside) == (self.part == "aside")
 
     def _items(self, path: str, examples: list[Example]) -> Iterator[dict[str, Any]]:
         parts = -(-len(examples) // (self.max_boxes or len(examples)))
@@ -82,6 +86,7 @@ class PhraseDataset(BaseDataset):
             yield {
                 "img_path": path,
                 "phrases": [region.phrase for region in regions],
+                "captions": [region.caption for region in regions],
                 "members": [region.members for region in regions],
                 "target_bboxes": np.array([region.box for region in regions]),
                 **({} if input_boxes[0] is None else {"input_bboxes": np.array(input_boxes)}),
@@ -98,6 +103,10 @@ class PhraseDataset(BaseDataset):
                 paired[path].append(Example(regions[ious.argmax()]._replace(phrase=record.phrase), record.box))
         print_log(f"{sum(map(len, paired.values()))} of the {len(records)} boxes in {file} have a truth", "current")
         return paired
+
+
+def is_set_aside(path: str, share: float) -> bool:
+    return zlib.crc32(os.path.basename(path).encode()) / 2**32 < share
 
 
 def _check_exists(ann_file: Path) -> None:
@@ -178,4 +187,5 @@ class BoxFileDataset(PhraseDataset):
 
     def read_examples(self, path: Path) -> Iterable[Example]:
         for record in native.read_records(path):
-            yield Example(Region(record.image, record.phrase, (record.other_box("truth"),)), record.box)
+            region = Region(record.image, record.phrase, (record.other_box("truth"),), native.caption_of(record.fields))
+            yield Example(region, record.box)

@@ -40,6 +40,7 @@ class Entry:
     handle: Any
     extent: Extent | None = None
     stated_size: tuple[int, int] | None = None
+    caption: str | None = None
     new_box: Box | None = None
     quality: float | None = None
 

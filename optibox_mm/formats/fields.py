@@ -18,6 +18,7 @@ class Region(NamedTuple):
     image: str
     phrase: str | None
     members: tuple[Box, ...]
+    caption: str | None = None
 
     @property
     def box(self) -> Box:

@@ -17,9 +17,11 @@ def read_regions(split_file: Path) -> Iterator[Region]:
     """Yield one region for each mention of a chain that has a box."""
     for image_id in _read_text(split_file).split():
         chains = _read_chains(split_file.parent / "Annotations" / f"{image_id}.xml")
-        for chain, phrase in MENTION.findall(_read_text(split_file.parent / "Sentences" / f"{image_id}.txt")):
-            if chain != NOT_VISUAL_CHAIN and chain in chains:
-                yield Region(f"{image_id}.jpg", checked_phrase(phrase), tuple(chains[chain]))
+        for line in _read_text(split_file.parent / "Sentences" / f"{image_id}.txt").splitlines():
+            caption = checked_phrase(MENTION.sub(r"\2", line))
+            for chain, phrase in MENTION.findall(line):
+                if chain != NOT_VISUAL_CHAIN and chain in chains:
+                    yield Region(f"{image_id}.jpg", checked_phrase(phrase), tuple(chains[chain]), caption)
 
 
 def read_texts(split_file: Path) -> Iterator[str]:

@@ -13,6 +13,7 @@ from optibox_mm.errors import InputError
 
 # Transparent pixels hide arbitrary colours. On grey, both black and white cut-outs stay visible.
 BACKDROP = (128, 128, 128, 255)
+BAND_PIXELS = 300_000
 
 
 def load_image(image: Any) -> NDArray[np.uint8]:
@@ -58,7 +59,12 @@ def _from_pil(image: Image.Image) -> NDArray[np.uint8]:
         image = Image.fromarray(_to_bytes(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, BACKDROP), image.convert("RGBA"))
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    # Pillow would copy a whole photo three times on its way into an array.
+    pixels, rows = np.empty((image.height, image.width, 3), np.uint8), max(1, BAND_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        band = image.crop((0, top, image.width, min(top + rows, image.height)))
+        pixels[top : top + rows] = np.asarray(band if band.mode == "RGB" else band.convert("RGB"))
+    return pixels
 
 
 def _from_array(pixels: NDArray[Any], given_shape: tuple[int, ...]) -> NDArray[np.uint8]:

@@ -43,6 +43,11 @@ def _phrase_of(fields: dict[str, Any]) -> str | None:
     return checked_phrase(fields.get("phrase"))
 
 
+def caption_of(fields: dict[str, Any]) -> str | None:
+    """A ``caption`` that is not text is one of the user's own fields."""
+    return checked_phrase(caption) if isinstance(caption := fields.get("caption"), str) else None
+
+
 def refined_line(fields: dict[str, Any], box: Sequence[float] | None, quality: float | None) -> dict[str, Any]:
     """The line to write. A box that was left alone, given as None, keeps its own digits."""
     new_box = fields["box"] if box is None else rounded(box)
@@ -53,7 +58,8 @@ class NativeDocument(LinesDocument):
     layout = LAYOUT
 
     def entries_of(self, place: str, fields: dict[str, Any]) -> Iterable[Entry]:
-        yield Entry(place, self.image_path(fields["image"]), _phrase_of(fields), checked_box(fields["box"]), None)
+        image, box = self.image_path(fields["image"]), checked_box(fields["box"])
+        yield Entry(place, image, _phrase_of(fields), box, None, caption=caption_of(fields))
 
     def is_rewritten(self, entries: list[Entry]) -> bool:
         return bool(entries)

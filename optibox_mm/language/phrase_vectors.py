@@ -30,7 +30,9 @@ class TransformerVectors(Frozen):
         return torch.stack([nothing if phrase is None else next(vectors) for phrase in phrases])
 
     def _encode(self, phrases: list[str]) -> Tensor:
-        tokens = tokenized(self.tokenizer, phrases, MAX_PHRASE_TOKENS).to(self.model.device)
+        return self.pooled(**tokenized(self.tokenizer, phrases, MAX_PHRASE_TOKENS).to(self.model.device))
+
+    def pooled(self, **tokens: Tensor) -> Tensor:
         states = self.model(**tokens).last_hidden_state
         return functional.normalize((states * tokens["attention_mask"][..., None]).sum(1), dim=-1)
 

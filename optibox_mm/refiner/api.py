@@ -1,7 +1,9 @@
 """`Refiner`: the refiner for people who do not use MMDetection."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,17 @@ from optibox_mm.errors import InputError, Notice, located
 from optibox_mm.formats.fields import checked_box, checked_phrase, refuse_fractions
 from optibox_mm.formats.images import load_image
 from optibox_mm.refiner.adapters import ClassNames, refine_results
-from optibox_mm.refiner.boxes import clip, sizes
+from optibox_mm.refiner.boxes import clip, has_area
 from optibox_mm.refiner.folder import describe, load_network
 from optibox_mm.refiner.network import Refined, RefineNetwork
+from optibox_mm.refiner.passes import by_column, joined, take
 from optibox_mm.stored import save_folder
+
+Phrases = Iterable[str | None] | None
 
 
 class Refiner(nn.Module):
-    """Tightens the boxes of one image.
+    """Tightens boxes.
 
     Example:
         >>> refiner = Refiner.from_pretrained()
@@ -35,17 +40,24 @@ class Refiner(nn.Module):
 
     @classmethod
     def from_pretrained(
-        cls, name: str | Path = "default", *, device: str | torch.device | None = None, **settings: Any
+        cls,
+        name: str | Path = "default",
+        *,
+        device: str | torch.device | None = None,
+        full_precision: bool = False,
+        **settings: Any,
     ) -> "Refiner":
-        """Load a shipped preset, a refiner folder or a Hub id.
+        """Load a preset (``fast``, ``default`` or ``precise``), a refiner folder or a Hub id.
 
         Args:
             name: Which refiner.
             device: Where it runs; by default CUDA if present, else the CPU.
+            full_precision: Compute in float32, even where bfloat16 is faster.
             settings: Replace the stored ones, as ``image_encoder`` and ``phrase_encoder`` do with local folders.
         """
-        target = choose_device(device)
-        return cls(load_network(name, **settings).to(target))
+        target, network = choose_device(device), load_network(name, **settings)
+        network.full_precision = full_precision
+        return cls(network.to(target))
 
     def save_pretrained(self, folder: str | Path) -> None:
         """Write a new refiner folder."""
@@ -57,7 +69,13 @@ class Refiner(nn.Module):
 
     @torch.no_grad()
     def forward(
-        self, image: Any, boxes: Any, phrases: Iterable[str | None] | None = None, *, steps: int | None = None
+        self,
+        image: Any,
+        boxes: Any,
+        phrases: Phrases = None,
+        *,
+        caption: str | Phrases = None,
+        steps: int | None = None,
     ) -> Refined:
         """Return new boxes in the same frame and order, on the device that ``boxes`` is on.
 
@@ -65,15 +83,39 @@ class Refiner(nn.Module):
             image: A path, a PIL image, an (H, W, C) array or a (C, H, W) tensor, in RGB.
             boxes: (N, 4) pixel xyxy.
             phrases: What each box shows. None, for one box or for all, refines without a phrase.
+            caption: The sentence that the phrases are from, or one for each box. A caption's boxes are judged together.
             steps: The most steps that a box takes; by default the refiner's own setting.
         """
-        checked = _checked_boxes(boxes)
-        texts = _checked_phrases(phrases, len(checked))
-        pixels = torch.from_numpy(load_image(image)).permute(2, 0, 1)
-        _notice_empty_boxes(checked, width=pixels.shape[2], height=pixels.shape[1])
-        (result,) = self.network([pixels], [checked], [texts], steps)
-        device = boxes.device if isinstance(boxes, Tensor) else "cpu"
-        return Refined(result.boxes.to(device), None if result.quality is None else result.quality.to(device))
+        return self._refined([_checked(image, boxes, phrases, caption)], [boxes], steps)[0]
+
+    @torch.no_grad()
+    def refine_batch(
+        self,
+        images: Sequence[Any],
+        boxes: Sequence[Any],
+        phrases: Sequence[Phrases] | None = None,
+        captions: Sequence[str | Phrases] | None = None,
+        *,
+        steps: int | None = None,
+    ) -> list[Refined]:
+        """Several calls in one, which is faster. Each argument has an entry for each image; sizes may differ."""
+        columns = [images, boxes, *([None] * len(images) if own is None else own for own in (phrases, captions))]
+        if any(isinstance(own, str) or len(own) != len(images) for own in columns):
+            raise InputError("images, boxes and any phrases and captions must be lists with one entry an image")
+        checked = []
+        for position, arguments in enumerate(zip(*columns, strict=True)):
+            with located(f"image {position}"):
+                checked.append(_checked(*arguments))
+        return self._refined(checked, boxes, steps) if checked else []
+
+    def _refined(self, checked: Sequence[tuple[Any, ...]], given: Sequence[Any], steps: int | None) -> list[Refined]:
+        images, boxes, phrases, captions = zip(*checked, strict=True)
+        results = self.network(images, boxes, phrases, steps, captions=captions)
+        # One transfer for the batch, since each one waits for the device.
+        devices = [own.device if isinstance(own, Tensor) else torch.device("cpu") for own in given]
+        copies = {device: by_column(partial(Tensor.to, device=device), joined(results)) for device in set(devices)}
+        spans = pairwise(accumulate(map(len, boxes), initial=0))
+        return [take(copies[device], slice(*span)) for device, span in zip(devices, spans, strict=True)]
 
     def refine_detections(
         self, image: Any, detections: Any, *, class_names: ClassNames | None = None, steps: int | None = None
@@ -91,6 +133,15 @@ class Refiner(nn.Module):
         return refine_results(refine, detections, class_names)
 
 
+def _checked(image: Any, boxes: Any, phrases: Phrases, caption: str | Phrases) -> tuple[Any, ...]:
+    checked = _checked_boxes(boxes)
+    texts = _checked_phrases(phrases, len(checked))
+    captions = _checked_phrases([caption] * len(texts) if isinstance(caption, str) else caption, len(texts), "caption")
+    pixels = torch.from_numpy(load_image(image)).permute(2, 0, 1)
+    _notice_empty_boxes(checked, width=pixels.shape[2], height=pixels.shape[1])
+    return pixels, checked, texts, captions
+
+
 def _checked_boxes(boxes: Any) -> Tensor:
     rows = boxes.tolist() if hasattr(boxes, "tolist") else boxes
     if isinstance(rows, str) or not isinstance(rows, Iterable):
@@ -105,23 +156,23 @@ def _checked_boxes(boxes: Any) -> Tensor:
     return torch.tensor(checked, dtype=torch.float32).view(-1, 4)
 
 
-def _checked_phrases(phrases: Iterable[str | None] | None, count: int) -> list[str | None]:
+def _checked_phrases(phrases: Phrases, count: int, kind: str = "phrase") -> list[str | None]:
     if phrases is None:
         return [None] * count
     if isinstance(phrases, str) or not isinstance(phrases, Iterable):
-        raise InputError(f"phrases must be a list with one entry a box, not {type(phrases).__name__}")
+        raise InputError(f"{kind}s must be a list with one entry a box, not {type(phrases).__name__}")
     checked = []
     for position, phrase in enumerate(phrases):
-        with located(f"phrases[{position}]"):
+        with located(f"{kind}s[{position}]"):
             checked.append(checked_phrase(phrase))
     if len(checked) != count:
-        unmatched = f"boxes[{len(checked)}] has no phrase" if len(checked) < count else f"phrases[{count}] has no box"
-        raise InputError(f"{count} boxes but {len(checked)} phrases: {unmatched}")
+        unmatched = f"boxes[{len(checked)}] has no {kind}" if len(checked) < count else f"{kind}s[{count}] has no box"
+        raise InputError(f"{count} boxes but {len(checked)} {kind}s: {unmatched}")
     return checked
 
 
 def _notice_empty_boxes(boxes: Tensor, *, width: int, height: int) -> None:
-    empty = boxes[(sizes(clip(boxes, boxes.new_tensor([[width, height]]))) <= 0).any(1)]
+    empty = boxes[~has_area(clip(boxes, boxes.new_tensor([[width, height]])))]
     if len(empty):
         first = [round(value, 2) for value in empty[0].tolist()]
         message = f"{len(empty)} box(es) with no area inside the {width}x{height} image, first {first}, left unchanged"

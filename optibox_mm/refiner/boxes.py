@@ -6,8 +6,12 @@ import torch
 from torch import Tensor
 from torchvision.ops import nms
 
+from optibox_mm.scoring import THRESHOLDS
+
 # The usual R-CNN bound on growth in one step; it keeps exp() finite.
 MAX_LOG_GROWTH = math.log(1000 / 16)
+# Edges are predicted one by one and can cross; a step keeps at least this share of the box.
+MIN_KEPT_SHARE = 0.1
 
 
 def sizes(boxes: Tensor) -> Tensor:
@@ -18,10 +22,23 @@ def centres(boxes: Tensor) -> Tensor:
     return (boxes[:, 2:] + boxes[:, :2]) / 2
 
 
+def has_area(boxes: Tensor) -> Tensor:
+    return (sizes(boxes) > 0).all(1)
+
+
+def shared_area(first: Tensor, second: Tensor) -> Tensor:
+    return (first[:, 2:].minimum(second[:, 2:]) - first[:, :2].maximum(second[:, :2])).clamp(min=0).prod(1)
+
+
 def overlap(first: Tensor, second: Tensor) -> Tensor:
     """The IoU of each pair of rows."""
-    shared = (first[:, 2:].minimum(second[:, 2:]) - first[:, :2].maximum(second[:, :2])).clamp(min=0).prod(1)
+    shared = shared_area(first, second)
     return shared / (sizes(first).prod(1) + sizes(second).prod(1) - shared).clamp(min=1e-9)
+
+
+def smooth_accuracy(boxes: Tensor, truths: Tensor) -> Tensor:
+    """Each box's share of mAcc, from 0 to 1, without its steps."""
+    return ((overlap(boxes, truths)[:, None] - boxes.new_tensor(THRESHOLDS)) / 0.02).sigmoid().mean(1)
 
 
 def best_distinct(boxes: Tensor, scores: Tensor, count: int, nms_iou: float) -> Tensor:
@@ -49,6 +66,11 @@ def to_frame(boxes: Tensor, frames: Tensor) -> Tensor:
 
 def from_frame(edges: Tensor, frames: Tensor) -> Tensor:
     return centres(frames).repeat(1, 2) + edges * (sizes(frames) / 2).repeat(1, 2)
+
+
+def moved_to(edges: Tensor, frames: Tensor, image_sizes: Tensor) -> Tensor:
+    """Proper boxes inside their images, from edges in the units of ``frames``."""
+    return confine(from_frame(edges, frames), image_sizes, MIN_KEPT_SHARE * sizes(frames))
 
 
 def get_deltas(boxes: Tensor, targets: Tensor) -> Tensor:

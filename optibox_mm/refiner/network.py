@@ -1,6 +1,6 @@
 """The interface that every refiner network shares."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -10,12 +10,13 @@ from torch import Tensor, nn
 
 from optibox_mm.errors import InputError, located
 from optibox_mm.language.phrase_vectors import load_phrase_encoder
-from optibox_mm.refiner.boxes import clip, sizes
+from optibox_mm.refiner.boxes import clip, has_area
 from optibox_mm.refiner.encoders import ImageEncoder
-from optibox_mm.refiner.feature_cache import cached_features
+from optibox_mm.refiner.feature_cache import Encoder, cached_features
+from optibox_mm.refiner.half import HalfCopy, has_fast_half
+from optibox_mm.refiner.passes import take
 
-# Bounds memory whatever the number of boxes. A processor is fastest while a pass fits its cache.
-BOXES_PER_PASS = {"cpu": 16, "cuda": 512}
+Texts = Sequence[Sequence[str | None]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,16 +45,22 @@ class Queries(NamedTuple):
     image_index: Tensor
     image_sizes: Tensor
     phrases: Tensor
+    captions: Tensor
+    """One number for the boxes of each caption of each image, and -1 for a box without one."""
 
-    def take(self, rows: Tensor) -> "Queries":
-        return Queries(*(column[rows] for column in self))
+
+class Batch(NamedTuple):
+    images: Sequence[Tensor]
+    phrases: Texts
+    features: Tensor | None
+    queries: Queries
 
 
 class RefineNetwork(nn.Module):
     """Takes images, boxes and phrases, and owns its frozen encoders.
 
     Every argument is a list with one entry an image: (3, H, W) uint8 RGB tensors of any size, (N, 4) pixel xyxy
-    boxes, and N phrases, any of which may be None.
+    boxes, and N phrases, any of which may be None. ``captions`` are likewise the sentences that the phrases are from.
 
     A network with ``feature_channels`` has no image encoder. Its caller passes ``features`` instead: square
     (B, C, S, S) maps, each covering exactly its image.
@@ -75,21 +82,29 @@ class RefineNetwork(nn.Module):
             self.feature_channels = self.image_encoder.channels
         self.phrase_encoder = load_phrase_encoder(settings.phrase_encoder)
         self.feature_cache: Path | None = None
+        self.full_precision = False
+        self._half = HalfCopy()
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def init_weights(self) -> None:
-        """Load whatever pretrained weights a fresh training run starts from."""
+    def init_weights(self, sources: Mapping[str, "RefineNetwork"] | None = None) -> None:
+        """Load whatever pretrained weights a fresh training run starts from. ``sources`` give whole parts."""
+        if sources:
+            raise InputError(f"{type(self).__name__} has no parts to start from other refiners; use `pretrained`")
+
+    def train_only(self, part: str) -> None:
+        raise InputError(f"{type(self).__name__} has no part {part!r} to train alone")
 
     def forward(
         self,
         images: Sequence[Tensor],
         boxes: Sequence[Tensor],
-        phrases: Sequence[Sequence[str | None]],
+        phrases: Texts,
         steps: int | None = None,
         features: Tensor | None = None,
+        captions: Texts | None = None,
     ) -> list[Refined]:
         """Refine the boxes. One with no area inside its image comes back as it is, with a quality of 0."""
         _check_batch(images, boxes, phrases)
@@ -99,12 +114,9 @@ class RefineNetwork(nn.Module):
         refined = torch.cat(list(boxes)).to(self.device, torch.float32)
         quality = refined.new_zeros(len(refined))
         if len(refined):
-            queries = self._queries(images, boxes, phrases)
-            context = self._encode_images(images, features)
-            visible = (sizes(queries.boxes) > 0).all(1).nonzero()[:, 0]
-            for start in range(0, len(visible), size := BOXES_PER_PASS.get(self.device.type, 64)):
-                rows = visible[start : start + size]
-                result = self._refine(context, queries.take(rows), steps)
+            queries = self._queries(images, boxes, phrases, captions)
+            if len(rows := has_area(queries.boxes).nonzero()[:, 0]):
+                result = self._refine_fast(images, features, take(queries, rows), steps)
                 if steps:
                     refined[rows] = result.boxes
                 if result.quality is not None:
@@ -119,10 +131,11 @@ class RefineNetwork(nn.Module):
         self,
         images: Sequence[Tensor],
         boxes: Sequence[Tensor],
-        phrases: Sequence[Sequence[str | None]],
+        phrases: Texts,
         truths: Sequence[Tensor],
         steps: int | None = None,
         features: Tensor | None = None,
+        captions: Texts | None = None,
     ) -> dict[str, Tensor]:
         """The losses for moving each box onto the same row of ``truths``. With no steps, nothing is learnt."""
         _check_batch(images, boxes, phrases)
@@ -130,45 +143,64 @@ class RefineNetwork(nn.Module):
         if not steps or not any(len(own) for own in boxes):
             # DDP needs a gradient for every parameter from every process.
             return {"loss_empty": torch.stack([parameter.sum() for parameter in self.parameters()]).sum() * 0}
-        queries = self._queries(images, boxes, phrases)
+        queries = self._queries(images, boxes, phrases, captions)
         targets = clip(torch.cat(list(truths)).to(queries.boxes), queries.image_sizes)
-        return self._loss(self._encode_images(images, features), queries, targets, steps)
+        return self._batch_loss(Batch(images, phrases, features, queries), targets, steps)
+
+    def _refine_fast(self, images: Sequence[Tensor], features: Tensor | None, queries: Queries, steps: int) -> Refined:
+        if self.full_precision or self.training or torch.is_grad_enabled() or not has_fast_half(self.device):
+            return self.refine(self.encode_images(images, features), queries, steps)
+        network = self._half.of(self)
+        network.settings, network.feature_cache = self.settings, self.feature_cache
+        with torch.autocast(self.device.type, torch.bfloat16):
+            return network.refine(network.encode_images(images, features), queries, steps)
 
     def _queries(
-        self, images: Sequence[Tensor], boxes: Sequence[Tensor], phrases: Sequence[Sequence[str | None]]
+        self, images: Sequence[Tensor], boxes: Sequence[Tensor], phrases: Texts, captions: Texts | None = None
     ) -> Queries:
         counts = [len(own) for own in boxes]
         index = torch.arange(len(images)).repeat_interleave(torch.tensor(counts))
         image_sizes = torch.tensor([image.shape[:0:-1] for image in images])[index].to(self.device, torch.float32)
         vectors = self.phrase_encoder([phrase for own in phrases for phrase in own])
         inside = clip(torch.cat(list(boxes)).to(image_sizes), image_sizes)
-        return Queries(inside, index.to(self.device), image_sizes, vectors)
+        numbers = torch.full_like(index, -1) if captions is None else _caption_numbers(captions)
+        return Queries(inside, index.to(self.device), image_sizes, vectors, numbers.to(self.device))
 
-    def _encode_images(self, images: Sequence[Tensor], features: Tensor | None) -> Any:
+    def encode_images(self, images: Sequence[Tensor], features: Tensor | None) -> Any:
         images = [image.to(self.device, non_blocking=True) for image in images]
         if self.image_encoder is None:
             if features is None:
                 raise InputError("this refiner reads its detector's feature maps, so it runs only behind that detector")
             if features.shape[1] != self.feature_channels:
                 raise InputError(f"feature_channels is {self.feature_channels}, but the maps have {features.shape[1]}")
-        elif self.feature_cache is None:
-            features = self.image_encoder(images)
         else:
-            features = cached_features(self.image_encoder, images, self.feature_cache)
+            features = self._encoded(self.image_encoder, images)
         return self._context(images, features)
+
+    def _encoded(self, encoder: Encoder, images: Sequence[Tensor]) -> Tensor:
+        return encoder(images) if self.feature_cache is None else cached_features(encoder, images, self.feature_cache)
 
     def _context(self, images: Sequence[Tensor], features: Tensor) -> Any:
         """Do the work that all the boxes of an image share."""
         raise NotImplementedError
 
-    def _refine(self, context: Any, queries: Queries, steps: int) -> Refined:
+    def refine(self, context: Any, queries: Queries, steps: int) -> Refined:
         raise NotImplementedError
+
+    def _batch_loss(self, batch: Batch, truths: Tensor, steps: int) -> dict[str, Tensor]:
+        return self._loss(self.encode_images(batch.images, batch.features), batch.queries, truths, steps)
 
     def _loss(self, context: Any, queries: Queries, truths: Tensor, steps: int) -> dict[str, Tensor]:
         raise NotImplementedError
 
 
-def _check_batch(images: Sequence[Tensor], boxes: Sequence[Tensor], phrases: Sequence[Sequence[str | None]]) -> None:
+def _caption_numbers(captions: Texts) -> Tensor:
+    numbers: dict[tuple[int, str], int] = {}
+    pairs = [(image, caption) for image, own in enumerate(captions) for caption in own]
+    return torch.tensor([numbers.setdefault((image, text), len(numbers)) if text else -1 for image, text in pairs])
+
+
+def _check_batch(images: Sequence[Tensor], boxes: Sequence[Tensor], phrases: Texts) -> None:
     if not len(images) == len(boxes) == len(phrases):
         raise InputError(f"{len(images)} images, but boxes for {len(boxes)} and phrases for {len(phrases)}")
     for position, (image, own, texts) in enumerate(zip(images, boxes, phrases, strict=True)):

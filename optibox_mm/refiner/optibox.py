@@ -9,7 +9,10 @@ from torchvision.ops import roi_align
 
 from optibox_mm.refiner.boxes import apply_deltas, confine, get_deltas
 from optibox_mm.refiner.network import Queries, Refined, RefineNetwork, Settings
+from optibox_mm.refiner.passes import in_passes
 
+# A box costs little beside reading the weights of the first layer.
+BOXES_PER_PASS = 256
 SHARED_LAYER_REPEATS = 5
 # The deltas divide by a box's size and take its logarithm.
 MIN_SIZE = 1.0
@@ -62,9 +65,11 @@ class OptiBox(RefineNetwork):
             yield boxes, deltas, moved
             boxes = moved
 
-    def _refine(self, context: Tensor, queries: Queries, steps: int) -> Refined:
-        path = [queries.boxes] + [moved for _, _, moved in self._walk(context, queries, steps)]
-        return Refined(path[-1], None)
+    def refine(self, context: Tensor, queries: Queries, steps: int) -> Refined:
+        def end_of_walk(own: Queries) -> Tensor:
+            return [own.boxes, *(moved for _, _, moved in self._walk(context, own, steps))][-1]
+
+        return Refined(in_passes(end_of_walk, queries, size=BOXES_PER_PASS), None)
 
     def _loss(self, context: Tensor, queries: Queries, truths: Tensor, steps: int) -> dict[str, Tensor]:
         truths = confine(truths, queries.image_sizes, MIN_SIZE)

@@ -35,9 +35,10 @@ def seen(monkeypatch):
     """Makes the refiner move every box by MOVE, and lists the (pixels, box, phrase) that it was given."""
     calls = []
 
-    def move(_, images, boxes, phrases, steps):
-        calls.extend((images[0], box, phrase) for box, phrase in zip(boxes[0].tolist(), phrases[0], strict=True))
-        return [Refined(boxes[0] + boxes[0].new_tensor(MOVE), boxes[0][:, 0] / 1000)]
+    def move(_, images, boxes, phrases, steps, captions):
+        for image, own, texts in zip(images, boxes, phrases, strict=True):
+            calls.extend((image, box, phrase) for box, phrase in zip(own.tolist(), texts, strict=True))
+        return [Refined(own + own.new_tensor(MOVE), own[:, 0] / 1000) for own in boxes]
 
     monkeypatch.setattr("optibox_mm.refiner.network.RefineNetwork.forward", move)
     return calls

@@ -22,7 +22,8 @@ KILLED = """
 import os, sys
 from optibox_mm.bulk import job
 from optibox_mm.cli import main
-refine, calls = job.refined_boxes, iter(range(3))
+job.IMAGES_PER_BATCH["cpu"] = 3
+refine, calls = job.refined_boxes, iter(range(1))
 job.refined_boxes = lambda *arguments: os._exit(9) if next(calls, None) is None else refine(*arguments)
 main(sys.argv[1:])
 """
@@ -37,7 +38,7 @@ def command(tmp_path, edge_folder):
 @pytest.fixture
 def refined_images(monkeypatch):
     calls, refine = [], job.refined_boxes
-    monkeypatch.setattr(job, "refined_boxes", lambda *arguments: calls.append(1) or refine(*arguments))
+    monkeypatch.setattr(job, "refined_boxes", lambda *arguments: calls.extend(arguments[1]) or refine(*arguments))
     return calls
 
 

@@ -17,6 +17,8 @@ import optibox_mm
 from optibox_mm import InputError
 from optibox_mm.cli import main
 from optibox_mm.engine import launch
+from optibox_mm.refiner.edge.network import EdgeRefiner
+from optibox_mm.refiner.folder import load_network
 from optibox_mm.refiner.optibox import OptiBox
 
 FEW_WORKERS = {f"{part}_dataloader.num_workers": 0 for part in ("val", "test")}
@@ -128,3 +130,35 @@ def test_weights_that_do_not_fit_are_an_error(small_config, edge_settings, tmp_p
     torch.save(Runner.from_cfg(Config(dict(Config.fromfile(config), work_dir="run"))).model.state_dict(), "narrow.pth")
     with pytest.raises(InputError, match="differs from the config's"):
         launch.test([config, "narrow.pth", "--cfg-options", "model.refine_head.width=24"])
+
+
+def test_the_later_parts_train_in_turn_and_change_nothing_else(
+    small_config, edge_settings, edge_folder, data_root, sam_folder, monkeypatch, tmp_path
+):
+    lines = [{**line, "caption": "two blocks"} for line in read_lines(data_root / "instances.jsonl")]
+    for name in ("detected", "true", "misnamed", "moved"):
+        write_lines(data_root / f"cases/judge/{name}.jsonl", lines)
+    searches, search = [], EdgeRefiner.search
+    monkeypatch.setattr(EdgeRefiner, "search", lambda *arguments: searches.append(1) or search(*arguments))
+
+    def trained(stage, sources, **head):
+        head = dict(
+            edge_settings, **head, close_up_init=None, start_from=sources, feature_cache=str(tmp_path / "cache")
+        )
+        changes = {
+            "train_cfg.max_iters": 12 if stage == "judge" else 2,
+            "val_dataloader": None,
+            "test_dataloader": None,
+        }
+        launch.train([small_config(f"edge_refine/edge-refine_{stage}.py", head, **changes), "--work-dir", stage])
+        main(["pack", f"{stage}/iter_{changes['train_cfg.max_iters']}.pth", f"{stage}/packed"])
+        return f"{stage}/packed"
+
+    close_up = trained("close-up", dict(search=str(edge_folder)))
+    stopper = trained("stopper", dict(search=str(edge_folder)))
+    sources = dict(search=str(edge_folder), close_up=close_up, stopper=stopper)
+    judge = load_network(trained("judge", sources, segmenter=sam_folder)).state_dict()
+    for folder in sources.values():
+        assert all(torch.equal(judge[key], weight) for key, weight in load_network(folder).state_dict().items())
+    assert judge["judge.correction.weight"].any() and judge["close_up.reader.4.weight"].any()
+    assert len(searches) == 5, "each image's evidence is gathered once"

@@ -140,3 +140,14 @@ def test_the_plain_network_checks_its_batch(refiner, image, boxes, message):
         refiner.network([image], [boxes], [PHRASES])
     with pytest.raises(InputError, match=message):
         refiner.network.loss([image], [boxes], [PHRASES], [boxes])
+
+
+def test_a_batch_gives_what_single_calls_give(refiner):
+    calls = [scene(1), (scene(2)[0], [], []), scene(3, (90, 200))]
+    for together, arguments in zip(refiner.refine_batch(*zip(*calls, strict=True)), calls, strict=True):
+        assert_close(tuple(together), tuple(refiner(*arguments)), atol=0.02, rtol=0)
+    assert refiner.refine_batch([], []) == []
+    with pytest.raises(InputError, match=r"image 1: 2 boxes but 1 captions"):
+        refiner.refine_batch([IMAGE] * 2, [BOXES] * 2, None, ["a caption", ["one"]])
+    with pytest.raises(InputError, match="one entry an image"):
+        refiner.refine_batch([IMAGE] * 2, [BOXES])

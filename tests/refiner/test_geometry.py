@@ -59,7 +59,7 @@ def test_sampling_matches_grid_sample(device):
     fractions = torch.rand(2, 2, 9, device=device) * 1.2 - 0.1
     points = torch.stack(torch.broadcast_tensors(fractions[:, 0, None], fractions[:, 1, :, None]), -1) * 2 - 1
     grid = fractions * torch.tensor([[150, 200], [40, 30]], device=device)[..., None]
-    crops = Pyramids(images).sample(torch.arange(2, device=device), grid, torch.ones(2, device=device))
+    crops = Pyramids.of(images).sample(torch.arange(2, device=device), grid, torch.ones(2, device=device))
     for image, own, crop in zip(images, points, crops, strict=True):
         expected = functional.grid_sample(image[None].float(), own[None], padding_mode="border", align_corners=False)
         assert_close(crop, expected[0], atol=0.02, rtol=0)
@@ -72,7 +72,7 @@ def test_coarse_sampling_keeps_positions_and_does_not_alias():
     image = torch.zeros(3, 1001, 1001, dtype=torch.uint8)
     image[0, :, ::2], image[1, :, 400:] = 200, 200
     grid = torch.tensor([[[390.5, 400, 410.5]] * 2])
-    crop = Pyramids([image]).sample(torch.tensor([0]), grid, torch.tensor([8.0]))[0, :, 0]
+    crop = Pyramids.of([image]).sample(torch.tensor([0]), grid, torch.tensor([8.0]))[0, :, 0]
     assert crop[:2].tolist() == [[100, 100, 100], [0, 100, 200]]
 
 
@@ -81,6 +81,6 @@ def test_resizing_in_bands_equals_resizing_whole(height, width):
     image = torch.randint(256, (3, height, width), dtype=torch.uint8)
     with mock.patch.object(resizing, "BAND_PIXELS", 200):
         halved, squeezed = resizing.halved(image), resizing.squeezed(image, 16)
-    assert_close(halved.float(), functional.avg_pool2d(image.float(), 2, ceil_mode=True).round())
+    assert_close(halved.float(), (functional.avg_pool2d(image.float(), 2, ceil_mode=True) + 0.5).floor())
     whole = functional.interpolate(image[None].float(), (16, 16), mode="bilinear", antialias=True)
     assert_close(squeezed, whole[0], atol=1e-3, rtol=0)

@@ -1,6 +1,6 @@
 """The refiner networks as MMDetection heads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,21 +14,25 @@ from optibox_mm.formats.fields import checked_phrase
 from optibox_mm.models.modes import evaluating
 from optibox_mm.refiner.edge.network import EdgeRefiner
 from optibox_mm.refiner.folder import describe, load_network
-from optibox_mm.refiner.network import RefineNetwork
+from optibox_mm.refiner.network import RefineNetwork, Texts
 from optibox_mm.refiner.optibox import OptiBox
-from optibox_mm.stored import as_tensor
+from optibox_mm.stored import EXTRA_STATE_KEY, as_tensor, from_tensor
 
 
 class RefineHead(nn.Module):
     """Adapts `InstanceData` to a `RefineNetwork`.
 
     Both methods take one (3, H, W) uint8 RGB tensor and one `InstanceData` an image. The instances hold ``bboxes``
-    in that tensor's pixels, and may hold ``phrases``. ``features`` is for a head with ``feature_channels``.
+    in that tensor's pixels, and may hold ``phrases`` and ``captions``. ``features`` is for a head with
+    ``feature_channels``.
 
     Args:
         pretrained: A preset, a refiner folder or a Hub id, loaded at once. None starts a new network.
         train_steps: The steps taken in training; by default the ``steps`` setting.
-        feature_cache: A folder for the frozen image features.
+        feature_cache: A folder for what the frozen parts make of each image.
+        start_from: For a new `EdgeRefineHead`, the preset or folder that each named part takes its weights from.
+        train_only: The one part of an `EdgeRefineHead` to train: ``close_up``, ``stopper`` or ``judge``.
+        full_precision: Predict in float32, even where bfloat16 is faster.
         settings: The network's settings.
     """
 
@@ -40,6 +44,9 @@ class RefineHead(nn.Module):
         pretrained: str | None = None,
         train_steps: int | None = None,
         feature_cache: str | None = None,
+        start_from: Mapping[str, str] | None = None,
+        train_only: str | None = None,
+        full_precision: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -50,12 +57,15 @@ class RefineHead(nn.Module):
             if not isinstance(self.network, self.network_type):
                 raise InputError(f"{pretrained!r} holds {type(self.network).__name__}, unfit for {type(self).__name__}")
         self.network.feature_cache = None if feature_cache is None else Path(feature_cache)
-        self.train_steps = train_steps
+        self.network.full_precision = full_precision
+        self.train_steps, self.start_from = train_steps, start_from or {}
+        if train_only:
+            self.network.train_only(train_only)
         self.has_weights = pretrained is not None
 
     def init_weights(self) -> None:
         if not self.has_weights:
-            self.network.init_weights()
+            self.network.init_weights({part: load_network(name) for part, name in self.start_from.items()})
         self.has_weights = True
 
     def loss(
@@ -63,7 +73,8 @@ class RefineHead(nn.Module):
     ) -> dict[str, Tensor]:
         """The losses for moving ``bboxes`` onto ``target_bboxes``."""
         targets = [torch.as_tensor(own.target_bboxes) for own in instances]
-        return self.network.loss(images, *_boxes_and_phrases(instances), targets, self.train_steps, features)
+        boxes, phrases, captions = _columns(instances)
+        return self.network.loss(images, boxes, phrases, targets, self.train_steps, features, captions)
 
     @torch.no_grad()
     def predict(
@@ -72,10 +83,10 @@ class RefineHead(nn.Module):
         """Return copies with new ``bboxes``, the old ones as ``input_bboxes``, and ``quality`` if it is predicted."""
         if not self.has_weights:
             raise InputError("the refine head has no trained weights; load its checkpoint, or set `pretrained`")
-        boxes, phrases = _boxes_and_phrases(instances)
+        boxes, phrases, captions = _columns(instances)
         results = [own.new(**dict(own.items())) for own in instances]
         with evaluating(self):
-            refined_by_image = self.network(images, boxes, phrases, features=features)
+            refined_by_image = self.network(images, boxes, phrases, features=features, captions=captions)
         for result, before, refined in zip(results, boxes, refined_by_image, strict=True):
             result.bboxes, result.input_bboxes = refined.boxes, before.to(refined.boxes)
             if refined.quality is not None:
@@ -102,9 +113,12 @@ class RefineHead(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *args)
 
 
-def _boxes_and_phrases(instances: Sequence[InstanceData]) -> tuple[list[Tensor], list[list[str | None]]]:
-    phrases = [[checked_phrase(phrase) for phrase in own.get("phrases", [None] * len(own))] for own in instances]
-    return [torch.as_tensor(own.bboxes).detach() for own in instances], phrases
+def _columns(instances: Sequence[InstanceData]) -> tuple[list[Tensor], Texts, Texts]:
+    phrases, captions = (
+        [[checked_phrase(text) for text in own.get(name, [None] * len(own))] for own in instances]
+        for name in ("phrases", "captions")
+    )
+    return [torch.as_tensor(own.bboxes).detach() for own in instances], phrases, captions
 
 
 @MODELS.register_module()
@@ -112,6 +126,14 @@ class EdgeRefineHead(RefineHead):
     """The default refiner. Its settings are those of `EdgeSettings`."""
 
     network_type = EdgeRefiner
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        # A checkpoint from before the later parts existed is a search alone, whatever its config's preset holds now.
+        stored = state_dict.get(prefix + EXTRA_STATE_KEY)
+        if stored is not None and "judge" not in (settings := from_tensor(stored)["settings"]):
+            assert isinstance(self.network, EdgeRefiner)
+            self.network.keep_search_only(settings.get("settled_iou"))
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
 
 @MODELS.register_module()

@@ -1,5 +1,6 @@
 """One step of the default refiner: look at the window around each box and propose its edges."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -86,6 +87,15 @@ def scene_grid(image_sizes: Tensor, side: int) -> Tensor:
     return image_sizes[..., None] * (torch.arange(side, device=image_sizes.device) + 0.5) / side
 
 
+def scene_shares(boxes: Tensor, image_sizes: Tensor, cells: int) -> Tensor:
+    """(N, cells): the share of each box that lies in each cell of the scene."""
+    side = math.isqrt(cells)
+    grid, half_cell = scene_grid(image_sizes, side), image_sizes[..., None] / side / 2
+    covered = (grid + half_cell).minimum(boxes[:, 2:, None]) - (grid - half_cell).maximum(boxes[:, :2, None])
+    shares = covered.clamp(min=0) / sizes(boxes)[..., None]
+    return (shares[:, 0, None] * shares[:, 1, :, None]).flatten(1)
+
+
 def _image_in_frame(queries: Queries, boxes: Tensor) -> Tensor:
     return to_frame(functional.pad(queries.image_sizes, (2, 0)), boxes)
 
@@ -102,7 +112,7 @@ def _geometry(queries: Queries, boxes: Tensor, is_first: bool) -> Tensor:
             (5 * (_image_in_frame(queries, boxes) - own_edges)).clamp(-100, 100).asinh() / 2,
             (5 * (to_frame(queries.boxes, boxes) - own_edges)).clamp(-100, 100).asinh(),
             torch.full_like(size[:, :1], float(is_first)),
-            queries.phrases.any(1, keepdim=True),
+            (queries.phrases != 0).any(1, keepdim=True).float(),
         ],
         1,
     )

@@ -1,159 +1,184 @@
-"""The default refiner: repeated looks at each box until it settles."""
+"""The default refiner: a search, then a close-up, then a judge of both."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
 
-import timm
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from optibox_mm.errors import InputError
-from optibox_mm.refiner.boxes import confine, from_frame, overlap, sizes
-from optibox_mm.refiner.edge.look import Look, Proposal
-from optibox_mm.refiner.edge.losses import look_losses
+from optibox_mm.refiner.boxes import confine, moved_to
+from optibox_mm.refiner.edge import training
+from optibox_mm.refiner.edge.close_up import BINS, CROP_SIZE, Closer, CloseUp, close_positions
+from optibox_mm.refiner.edge.company import Company
+from optibox_mm.refiner.edge.crops import Cropper
+from optibox_mm.refiner.edge.evidence import Evidence, search_evidence, with_close_up, with_masks
+from optibox_mm.refiner.edge.judge import WIDTH, Judge, Verdict
+from optibox_mm.refiner.edge.sam_start import start_from_sam
 from optibox_mm.refiner.edge.sampling import Pyramids
-from optibox_mm.refiner.edge.window import EdgeCoder, positions_in_image, window_positions
-from optibox_mm.refiner.encoders import Normalise
-from optibox_mm.refiner.network import Queries, Refined, RefineNetwork, Settings
+from optibox_mm.refiner.edge.search import MIN_LOOK_SIZE, Context, EdgeSearch
+from optibox_mm.refiner.edge.segmenter import Segmenter
+from optibox_mm.refiner.edge.settings import EdgeSettings
+from optibox_mm.refiner.edge.stopping import Trail
+from optibox_mm.refiner.edge.window import EdgeCoder, positions_in_image
+from optibox_mm.refiner.network import Batch, Queries, Refined, RefineNetwork
+from optibox_mm.refiner.passes import in_passes, take
 
-# The window of a smaller box would show nothing but the box's own few pixels.
-MIN_LOOK_SIZE = 3.0
-# Edges are predicted one by one and can cross; a step keeps at least this share of the box.
-MIN_KEPT_SHARE = 0.1
-# In a large photo the scene says nothing about a small box, so the crop has to manage alone at times.
-SCENE_DROP_RATE = 0.1
-
-
-@dataclass(frozen=True, kw_only=True)
-class EdgeSettings(Settings):
-    image_encoder: str = "facebook/dinov2-small"
-    image_size: int = 224
-    image_layers: Sequence[int] | None = (8, 12)
-    phrase_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    steps: int = 4
-    crop_encoder: str = "resnet18"
-    crop_encoder_init: str | None = "timm/resnet18.tv_in1k"
-    frozen_crop_layers: Sequence[str] = ()
-    crop_size: int = 129
-    width: int = 128
-    blocks: int = 4
-    sharpness: float = 2.0
-    settled_iou: float = 0.75
+# Each has a setting of its name that switches it on. All other weights are the search's.
+LATER_PARTS = ("close_up", "stopper", "judge", "company")
+TRAINED_TOGETHER = {"close_up": ("close_up",), "stopper": ("stopper",), "judge": ("judge", "company")}
+# Beside the search, the close-up learns from this many boxes an image. Each costs it twice as much.
+CLOSE_BOXES = 3
 
 
-class Context(NamedTuple):
-    pyramids: Pyramids
-    scenes: Tensor
-
-
-class EdgeRefiner(RefineNetwork):
-    """Predicts a distribution over each edge's position, and the IoU that the new box will have."""
-
-    settings_type = EdgeSettings
-    settings: EdgeSettings
-    predicts_quality = True
-    crop_positions: Tensor
+class EdgeRefiner(EdgeSearch):
+    """With every later part switched off, it is the search alone."""
 
     def __init__(self, settings: EdgeSettings) -> None:
-        if settings.crop_size % 16 != 1:
-            raise InputError(f"crop_size must be one more than a multiple of 16, not {settings.crop_size}")
+        if not settings.judge and (settings.segmenter or settings.company):
+            raise InputError("only the judge reads a segmenter's masks and a box's company; set judge=True")
         super().__init__(settings)
-        self.register_buffer("crop_positions", window_positions(settings.crop_size), persistent=False)
-        self.normalise = Normalise()
-        self.crop_encoder = _crop_encoder(settings.crop_encoder, pretrained=False)
-        self.scene = nn.Sequential(nn.Dropout(0.1), nn.Linear(self.feature_channels, settings.width))
-        self.look = Look(
-            crop_size=settings.crop_size,
-            crop_channels=self.crop_encoder.feature_info.channels(),
-            phrase_channels=self.phrase_encoder.channels,
-            width=settings.width,
-            blocks=settings.blocks,
-        )
-        self.coder = EdgeCoder(self.crop_positions[::4])
-        self.crop_encoder.to(memory_format=torch.channels_last)
+        channels = self.phrase_encoder.channels
+        self.close_up = CloseUp(channels) if settings.close_up else None
+        self.judge = Judge(channels) if settings.judge else None
+        self.company = Company(channels, WIDTH) if settings.company else None
+        self.segmenter = Segmenter(settings.segmenter) if settings.segmenter else None
+        self.close_cropper, self.close_coder = Cropper(close_positions(CROP_SIZE)), EdgeCoder(close_positions(BINS))
+        self.trained_part: str | None = None
+        # They are calibrated on unseen images, which training beside the other parts would undo.
+        for part in filter(None, (self.stopper, self.judge, self.company)):
+            part.requires_grad_(False)
         self.train()
 
+    def train_only(self, part: str) -> None:
+        if part not in TRAINED_TOGETHER or getattr(self, part) is None:
+            raise InputError(f"train_only must be switched on, and one of {list(TRAINED_TOGETHER)}; got {part!r}")
+        self.trained_part = part
+        for name, module in self.named_children():
+            if name not in TRAINED_TOGETHER[part]:
+                module.requires_grad_(False)
+            elif part != "close_up":
+                module.requires_grad_(True)
+        self.train(self.training)
+
     def train(self, mode: bool = True) -> "EdgeRefiner":
-        super().train(mode)
-        for name in self.settings.frozen_crop_layers:
-            self.crop_encoder.get_submodule(name).eval().requires_grad_(False)
+        super().train(mode and self.trained_part is None)
+        for name in LATER_PARTS:
+            if (module := getattr(self, name)) is not None:
+                module.train(mode and name in TRAINED_TOGETHER[self.trained_part or "close_up"])
+        self.close_cropper.train(self.close_up is not None and self.close_up.training)
         return self
 
-    def init_weights(self) -> None:
-        if name := self.settings.crop_encoder_init:
-            source = "local-dir" if Path(name).is_dir() else "hf-hub"
-            self.crop_encoder.load_state_dict(_crop_encoder(f"{source}:{name}", pretrained=True).state_dict())
+    def keep_search_only(self, settled_iou: float | None) -> None:
+        """``settled_iou`` takes over from the stopper, if there was one."""
+        if self.stopper is not None and settled_iou is not None:
+            self.settings = replace(self.settings, settled_iou=settled_iou)
+        self.close_up = self.stopper = self.judge = self.company = self.segmenter = None
+        switched_off: dict[str, Any] = dict.fromkeys(LATER_PARTS, False)
+        self.settings = replace(self.settings, **switched_off, segmenter=None)
+
+    @cached_property
+    def upstream_digest(self) -> bytes:
+        assert self.trained_part is not None
+        return training.upstream_digest(self, self.trained_part)
+
+    def init_weights(self, sources: Mapping[str, RefineNetwork] | None = None) -> None:
+        sources = sources or {}
+        if "search" not in sources:
+            super().init_weights()
+        if "close_up" not in sources and self.close_up is not None and self.settings.close_up_init:
+            start_from_sam(self.close_up, self.settings.close_up_init)
+        for part, source in sources.items():
+            own, given = _weights_of(self, part), _weights_of(source, part)
+            if not own or _shapes(own) != _shapes(given):
+                raise InputError(f"start_from needs a {part!r} of the same shape in both refiners")
+            self.load_state_dict(given, strict=False)
 
     def _context(self, images: Sequence[Tensor], features: Tensor) -> Context:
-        return Context(Pyramids(images), self.scene(features.permute(0, 2, 3, 1)))
+        context = super()._context(images, features)
+        return context if self.segmenter is None else context._replace(sam=self._encoded(self.segmenter, images))
 
-    def _step(self, context: Context, queries: Queries, boxes: Tensor, is_first: bool) -> tuple[Tensor, Proposal]:
-        grid = positions_in_image(self.crop_positions, boxes)
-        spacing = sizes(boxes).prod(1).sqrt() / 2 * self.crop_positions.diff().min()
-        crops = context.pyramids.sample(queries.image_index, grid, spacing)
-        scenes = context.scenes.index_select(0, queries.image_index)
-        if self.training:
-            crops = _recolour(crops)
-            scenes = scenes * (torch.rand_like(scenes[:, :1, :1, :1]) > SCENE_DROP_RATE)
-        in_image = (grid >= 0) & (grid <= queries.image_sizes[..., None])
-        crops = self.normalise(crops) * (in_image[:, :1, None] & in_image[:, 1:, :, None])
-        crop_maps = self.crop_encoder(crops.contiguous(memory_format=torch.channels_last))
-        proposal = self.look(crop_maps, scenes, queries, boxes, is_first)
-        edges = self.coder.decode(proposal.edge_logits.softmax(-1), self.settings.sharpness)
-        return confine(from_frame(edges, boxes), queries.image_sizes, MIN_KEPT_SHARE * sizes(boxes)), proposal
+    def look_closer(self, context: Context, queries: Queries, boxes: Tensor) -> tuple[Tensor, Closer]:
+        assert self.close_up is not None
+        phrases = queries.phrases * queries.phrases.shape[1] ** 0.5
+        closer = self.close_up(*self.close_cropper(context.pyramids, queries, boxes), phrases)
+        edges = self.close_coder.decode(closer.edge_logits.softmax(-1), 1.0)
+        return moved_to(edges, boxes, queries.image_sizes), closer
 
-    def _refine(self, context: Context, queries: Queries, steps: int) -> Refined:
-        refined, quality = queries.boxes.clone(), queries.boxes.new_empty(len(queries.boxes))
-        rows = torch.arange(len(refined), device=refined.device)
-        # With no steps to take, one look still rates the boxes as they are.
-        for step in range(max(steps, 1)):
-            active = queries.take(rows)
-            boxes = confine(refined[rows], active.image_sizes, MIN_LOOK_SIZE)
-            moved, proposal = self._step(context, active, boxes, step == 0)
-            refined[rows], quality[rows] = moved, proposal.quality_logits[:, min(steps, 1)].sigmoid()
-            rows = rows[overlap(boxes, moved) < self.settings.settled_iou]
-            if not len(rows):
-                break
-        return Refined(refined, quality)
+    def evidence(self, context: Context, queries: Queries, trail: Trail) -> Evidence:
+        trail = trail._replace(boxes=confine(trail.boxes, queries.image_sizes, MIN_LOOK_SIZE))
+        evidence = search_evidence(trail, self.coder.positions, self.close_coder.positions)
+        if self.close_up is not None:
+            evidence = with_close_up(evidence, self.look_closer(context, queries, trail.boxes)[1])
+        if self.segmenter is not None and context.sam is not None:
+            shares = trail.boxes / queries.image_sizes.repeat(1, 2)
+            masks, scores = self.segmenter.masks(context.sam, queries.image_index, shares)
+            with torch.autocast(masks.device.type, enabled=False):
+                evidence = with_masks(evidence, masks, scores, positions_in_image(self.close_cropper.positions, shares))
+        return evidence
 
-    def _loss(self, context: Context, queries: Queries, truths: Tensor, steps: int) -> dict[str, Tensor]:
-        truths, moved = confine(truths, queries.image_sizes, 1.0), queries.boxes
-        rows = torch.randperm(len(moved), device=moved.device)
-        losses = defaultdict(list)
-        for step in range(steps):
-            rows = rows[: _common_batch_size(len(rows))]
-            queries, truths = queries.take(rows), truths[rows]
-            boxes = confine(moved.detach()[rows], queries.image_sizes, MIN_LOOK_SIZE)
-            moved, proposal = self._step(context, queries, boxes, step == 0)
-            for name, values in look_losses(
-                proposal, self.coder, boxes=boxes, moved=moved, truths=truths, image_sizes=queries.image_sizes
-            ).items():
-                losses[name].append(values)
-            # As in use, mostly the boxes that moved furthest go on. A fixed share needs no GPU synchronisation.
-            stillness = overlap(boxes, moved.detach()) + 0.3 * torch.rand_like(boxes[:, 0])
-            rows = stillness.argsort()[: 1 + len(boxes) * 2 // 5]
-        return {name: torch.cat(values).mean() for name, values in losses.items()}
+    def gather(self, context: Context, queries: Queries, steps: int) -> Evidence:
+        trail = self.search(context, queries, steps)
+        return in_passes(partial(self.evidence, context), queries, trail)
+
+    def weigh(self, queries: Queries, evidence: Evidence) -> Verdict:
+        assert self.judge is not None
+        with torch.autocast(queries.boxes.device.type, enabled=False):
+            company = queries.boxes.new_zeros(queries.boxes.shape[0], WIDTH)
+            if self.company is not None:
+                company = self.company(queries, evidence.boxes, evidence.search_signs[:, 1])
+            return in_passes(self.judge, queries, evidence, company, size=1024)
+
+    def decide(self, verdict: Verdict, queries: Queries, may_move: bool) -> Refined:
+        moves = (verdict.gains > self.settings.min_gain) & may_move
+        quality = torch.where(moves, verdict.quality_logits[:, 1], verdict.quality_logits[:, 0]).sigmoid()
+        return Refined(torch.where(moves[:, None], verdict.boxes, queries.boxes), quality)
+
+    def conclude(self, context: Context, queries: Queries, trail: Trail, may_move: bool) -> Refined:
+        if self.judge is not None:
+            evidence = in_passes(partial(self.evidence, context), queries, trail)
+            return self.decide(self.weigh(queries, evidence), queries, may_move)
+        if self.close_up is None or not may_move:
+            return super().conclude(context, queries, trail, may_move)
+
+        def closely(own: Queries, boxes: Tensor) -> Refined:
+            moved, closer = self.look_closer(context, own, confine(boxes, own.image_sizes, MIN_LOOK_SIZE))
+            return Refined(moved, closer.quality_logits[:, 1].sigmoid())
+
+        return in_passes(closely, queries, trail.boxes)
+
+    def _batch_loss(self, batch: Batch, truths: Tensor, steps: int) -> dict[str, Tensor]:
+        queries, truths = batch.queries, confine(truths, batch.queries.image_sizes, 1.0)
+        if self.trained_part == "stopper":
+            return training.stopper_losses(self, batch, truths, max(steps, 2))
+        if self.trained_part == "judge":
+            return training.judge_losses(self, batch, truths, steps)
+        if self.trained_part == "close_up":
+            pixels = Pyramids.of([image.to(self.device) for image in batch.images])
+            return training.close_up_losses(self, Context(pixels, torch.empty(0)), queries, truths)
+        context = self.encode_images(batch.images, batch.features)
+        losses = self._loss(context, queries, truths, steps)
+        if self.close_up is not None:
+            rows = torch.randperm(len(truths), device=truths.device)[: CLOSE_BOXES * len(batch.images)]
+            losses |= training.close_up_losses(self, context, take(queries, rows), truths[rows])
+        return losses
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        # One file serves the presets that leave a part out.
+        unused = tuple(f"{prefix}{part}." for part in LATER_PARTS if getattr(self, part) is None)
+        for key in [key for key in state_dict if key.startswith(unused)]:
+            del state_dict[key]
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
 
-def _crop_encoder(name: str, *, pretrained: bool) -> Any:
-    return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=(1, 2, 3))
+def _weights_of(network: RefineNetwork, part: str) -> dict[str, Tensor]:
+    def part_of(key: str) -> str:
+        return first if (first := key.partition(".")[0]) in LATER_PARTS else "search"
+
+    return {key: weight for key, weight in network.state_dict().items() if part_of(key) == part}
 
 
-def _common_batch_size(count: int) -> int:
-    """Round down to four significant bits, since cuDNN plans every convolution anew for each batch size."""
-    dropped_bits = max(0, count.bit_length() - 4)
-    return count >> dropped_bits << dropped_bits
-
-
-def _recolour(crops: Tensor) -> Tensor:
-    """Vary saturation, contrast, tint and noise. Done on crops, it leaves the cached scene features valid."""
-
-    def factor(spread: float, channels: int = 1) -> Tensor:
-        return 1 + spread * (2 * torch.rand(len(crops), channels, 1, 1, device=crops.device) - 1)
-
-    crops = crops.mean(1, keepdim=True).lerp(crops, factor(0.6))
-    crops = crops.mean((1, 2, 3), keepdim=True).lerp(crops, factor(0.35)) * (factor(0.3) * factor(0.08, 3))
-    return crops.addcmul(torch.randn_like(crops[0]), (factor(1.0) - 1).clamp(min=0) * 6).clamp(0, 255)
+def _shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:
+    return {key: weight.shape for key, weight in weights.items()}

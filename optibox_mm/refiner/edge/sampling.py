@@ -1,31 +1,46 @@
 """Reading pixels and features on a grid of columns and rows that differs for every box."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from optibox_mm.refiner.resizing import halved
+from optibox_mm.refiner.resizing import halved, is_exporting
 
 # Even a box as large as the image is never sampled from a smaller level than this.
 SMALLEST_LEVEL_SIDE = 128
+# A graph makes this many levels whatever the image, which is all of them up to 32,768 pixels a side.
+EXPORTED_LEVELS = 9
 
 
-class Pyramids:
+class Pyramids(NamedTuple):
     """A batch of images and their repeated halvings in one table, so that all windows are read in one gather."""
 
-    def __init__(self, images: Sequence[Tensor]) -> None:
-        tables, layout, first_levels, offset = [], [], [0], 0
+    pixels: Tensor
+    layout: Tensor
+    """For each level, its first row in ``pixels``, its width and its height."""
+    levels: Tensor
+    """For each image, its first and its last level."""
+
+    @classmethod
+    def of(cls, images: Sequence[Tensor]) -> "Pyramids":
+        layout: list[tuple[int, int, int]] = []
+        tables, levels, offset = [], [], 0
         for image in images:
+            first = len(layout)
             for level in _halvings(image):
                 tables.append(level.permute(1, 2, 0).reshape(-1, 3))
                 layout.append((offset, level.shape[2], level.shape[1]))
-                offset += len(tables[-1])
-            first_levels.append(len(layout))
-        self.pixels = torch.cat(tables)
-        self.layout = torch.tensor(layout, device=self.pixels.device)
-        self.first_levels = torch.tensor(first_levels, device=self.pixels.device)
+                offset += tables[-1].shape[0]
+            levels.append((first, len(layout) - 1))
+        if is_exporting():
+            numbers = [torch.scalar_tensor(own, dtype=torch.long) for row in layout for own in row]
+            rows = torch.stack(numbers).view(-1, 3)
+            last = (rows[:-1, 1:].amax(1) > SMALLEST_LEVEL_SIDE).sum()
+            return cls(torch.cat(tables), rows, torch.stack([0 * last, last])[None])
+        return cls(torch.cat(tables), *(torch.tensor(own, device=images[0].device) for own in (layout, levels)))
 
     def sample(self, image_index: Tensor, grid: Tensor, spacing: Tensor) -> Tensor:
         """Interpolate (N, 3, G, G) crops at ``grid``, the (N, 2, G) columns and rows in pixels.
@@ -33,11 +48,11 @@ class Pyramids:
         Each crop reads the level whose pixels are about ``spacing`` apart, which prevents aliasing. Beyond the image
         the border repeats.
         """
-        first, end = self.first_levels[image_index], self.first_levels[image_index + 1]
-        level = (spacing.log2() + 0.25).clamp(min=0).long().minimum(end - first - 1)
+        first, coarsest = self.levels[image_index].unbind(1)
+        level = (spacing.log2() + 0.25).clamp(min=0).long().minimum(coarsest - first)
         layout = self.layout[first + level]
         offset, width, last = layout[:, 0, None, None], layout[:, 1, None, None], layout[:, 1:, None] - 1
-        position = (grid / (2**level)[:, None, None] - 0.5).clamp(min=0).minimum(last)
+        position = (grid / level.float().exp2()[:, None, None] - 0.5).clamp(min=0).minimum(last)
         before = position.long()
         after, share = (before + 1).minimum(last), position - before
 
@@ -53,7 +68,7 @@ class Pyramids:
 
 def _halvings(image: Tensor) -> list[Tensor]:
     levels = [image]
-    while max(levels[-1].shape[1:]) > SMALLEST_LEVEL_SIDE:
+    while len(levels) < EXPORTED_LEVELS if is_exporting() else max(levels[-1].shape[1:]) > SMALLEST_LEVEL_SIDE:
         levels.append(halved(levels[-1]))
     return levels
 
