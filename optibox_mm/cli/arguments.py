@@ -51,6 +51,11 @@ def build_parser() -> argparse.ArgumentParser:
     finetune.add_argument("--amp", action="store_true", help="use mixed precision")
     _add_format_options(finetune)
 
+    export = command("export", "export", "write a refiner, with its encoders, as one ONNX file")
+    export.add_argument("out", type=Path, metavar="FILE.onnx")
+    export.set_defaults(device="cpu", full_precision=True, segmenter=None)
+    _add_model_options(export)
+
     pack = command("pack", "pack", "turn a training checkpoint into a refiner folder, or an LSTM folder")
     pack.add_argument("checkpoint", type=Path)
     pack.add_argument("folder", type=Path, help="the folder to create")
@@ -90,9 +95,15 @@ def _add_format_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_refiner_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", default="default", help="a preset, a refiner folder or a Hub id")
-    parser.add_argument("--steps", type=_count, help="the most steps that a box takes (default: the model's own)")
+    _add_model_options(parser)
+    parser.add_argument("--segmenter", metavar="FOLDER", help="a local copy of SAM 2.1, for the precise preset")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: CUDA if present)")
+    parser.add_argument("--full-precision", action="store_true", help="use float32, even where bfloat16 is faster")
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", default="default", help="fast, default, precise, a refiner folder or a Hub id")
+    parser.add_argument("--steps", type=_count, help="the most steps that a box takes (default: the model's own)")
     parser.add_argument("--image-encoder", metavar="FOLDER", help="a local copy of the model's image encoder")
     parser.add_argument("--phrase-encoder", metavar="FOLDER", help="a local copy of the model's phrase encoder")
 

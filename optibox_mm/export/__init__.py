@@ -1,0 +1,1 @@
+"""A refiner as one ONNX file."""

@@ -1,0 +1,61 @@
+"""``optibox export``, in ONNX Runtime against PyTorch."""
+
+import numpy as np
+import pytest
+import tokenizers
+from made_data import ROOT, crowded_scene
+
+from optibox_mm import Refiner
+from optibox_mm.cli import main
+
+onnxruntime = pytest.importorskip("onnxruntime")
+
+
+@pytest.fixture(scope="module", params=["full_folder", "optibox_folder"])
+def exported(request, tmp_path_factory):
+    folder, file = request.getfixturevalue(request.param), tmp_path_factory.mktemp("onnx") / "refiner.onnx"
+    main(["export", str(file), "--model", str(folder), "--steps", "2"])
+    return file, onnxruntime.InferenceSession(file), Refiner.from_pretrained(folder, device="cpu", steps=2)
+
+
+def run(session, image, boxes, phrases):
+    """As docs/usage.md has it."""
+    tokenizer = tokenizers.Tokenizer.from_str(session.get_modelmeta().custom_metadata_map["tokenizer"])
+    tokens = tokenizer.encode_batch([phrase or "" for phrase in phrases])
+    shape = len(phrases), max(map(len, tokens), default=1)
+    ids, mask = (
+        np.array([getattr(own, key) for own in tokens], np.int64).reshape(shape) for key in ("ids", "attention_mask")
+    )
+    mask[[not phrase for phrase in phrases]] = 0
+    inputs = dict(image=np.asarray(image), boxes=np.float32(boxes).reshape(-1, 4), input_ids=ids, attention_mask=mask)
+    return session.run(None, inputs)
+
+
+@pytest.mark.filterwarnings("ignore::optibox_mm.errors.Notice")
+@pytest.mark.parametrize(("size", "count"), [((160, 120), 12), ((1501, 777), 5), ((31, 47), 1), ((160, 120), 0)])
+def test_it_gives_pytorch_s_boxes(exported, size, count):
+    _, session, refiner = exported
+    image, boxes, phrases = crowded_scene(0, size)
+    phrases[1:3], boxes[3] = [None, "a hot dog on a blue block"], [-9, 5, -2, 30]
+    found, expected = (
+        run(session, image, boxes[:count], phrases[:count]),
+        refiner(image, boxes[:count], phrases[:count]),
+    )
+    assert found[0].shape == (count, 4) and len(found) == 1 + (expected.quality is not None)
+    np.testing.assert_allclose(found[0], expected.boxes, atol=0.5)
+    assert count < 12 or np.abs(found[0] - boxes).max() > 2
+    if expected.quality is not None:
+        np.testing.assert_allclose(found[1], expected.quality, atol=2e-3)
+
+
+def test_the_file_names_no_path(exported):
+    content = exported[0].read_bytes()
+    assert str(ROOT).encode() not in content and b"site-packages" not in content
+
+
+def test_what_cannot_be_exported_is_named(full_folder, sam_folder, tmp_path):
+    Refiner.from_pretrained(full_folder, close_up=False, segmenter=sam_folder).save_pretrained(tmp_path / "precise")
+    for name, message in (("a.onnx", "runs SAM cannot be exported"), ("labels.json", "must end in .onnx")):
+        with pytest.raises(SystemExit, match=message):
+            main(["export", str(tmp_path / name), "--model", str(tmp_path / "precise")])
+        assert not (tmp_path / name).exists()
