@@ -3,7 +3,6 @@
 import argparse
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +73,3 @@ def _saved(config: Config, folder: Path) -> list[str]:
     config.dump(folder / "config.py")
     # mmengine shares its log between runs that have one name and start in the same second.
     return [str(folder / "config.py"), "--work-dir", str(folder), "--cfg-options", f"experiment_name={folder.name}"]
-
-
-def table(title: str, heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Markdown, with numbers to one decimal."""
-    cells = [[f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
-    return "\n".join([title, "", *(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *cells)), ""])

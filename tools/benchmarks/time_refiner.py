@@ -1,0 +1,97 @@
+"""Timings of `Refiner` and the command."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from sam import SamRefiner
+from workloads import Bench, Job, duration
+
+from optibox_mm import Refiner
+from optibox_mm.bulk.job import IMAGES_PER_BATCH
+from optibox_mm.formats import native
+from optibox_mm.formats.images import load_image
+
+Rows = Iterator[list[str]]
+COMMAND = "from optibox_mm.cli import main; main()"
+# The peak that wait4 reports for a child is never below its parent's size.
+PRINT_PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))\n"
+LIBRARIES = "import torch; from transformers import AutoTokenizer, BertModel, Dinov2Model"
+# The image, its boxes, and how many images ours and SAM are timed on.
+LOADS = [
+    ("thumbnail", 5, 20, 2),
+    ("photo", 1, 20, 2),
+    ("photo", 5, 60, 5),
+    ("photo", 100, 4, 2),
+    ("photo", 1000, 1, 0),
+    ("24 MP", 5, 4, 2),
+]
+
+
+def single_calls(bench: Bench) -> Rows:
+    yield ["image", "boxes", "SAM 2.1 tiny", "`fast`", "`default`", "`precise`"]
+    sam = SamRefiner(bench.device, name=bench.sam)
+    fast, default = (Refiner.from_pretrained(own, device=bench.device, **bench.encoders) for own in ("fast", "default"))
+    precise = Refiner.from_pretrained("precise", device=bench.device, segmenter=bench.sam, **bench.encoders)
+    for size, boxes, count, slow_count in LOADS:
+        jobs, few = bench.jobs(count, boxes, size), bench.jobs(slow_count, boxes, size)
+        ours = []
+        for refiner, own in [(fast, jobs), (default, jobs), (precise, few)][: 3 if slow_count else 2]:
+            # Moving it makes it forget the phrases of the rows before.
+            ours.append(bench.seconds(refiner.to(bench.device), own))
+        if slow_count:
+            theirs = bench.seconds(sam, few)
+            yield [size, str(boxes), duration(theirs), *(f"{duration(own)}, {theirs / own:.1f}×" for own in ours)]
+        else:
+            yield [size, str(boxes), "not run", *map(duration, ours), "not run"]
+
+
+def batches(bench: Bench) -> Rows:
+    yield ["decoded images a call, with 5 boxes each", "time an image", "images a second"]
+    refiner = Refiner.from_pretrained(device=bench.device, **bench.encoders)
+    for size in (1, IMAGES_PER_BATCH[bench.device.type]):
+        jobs = [job._replace(image=load_image(job.image)) for job in bench.jobs(12 * size, 5)]  # type: ignore[arg-type]
+        calls = [list(zip(*jobs[start : start + size], strict=True)) for start in range(0, len(jobs), size)]
+        seconds = bench.seconds(refiner.to(bench.device).refine_batch, calls[:-1] or calls * 2) / size
+        yield [str(size), duration(seconds), f"{1 / seconds:.0f}"]
+
+
+def commands(bench: Bench) -> Rows:
+    yield ["new process", "time", "beside", "peak memory"]
+    yield ["`optibox --help`", duration(_process(COMMAND, "--help")[0]), "", ""]
+    libraries, (first, memory) = min(_process(LIBRARIES)[0] for _ in "ab"), _refine(bench, bench.jobs(1, 1)[:1])
+    yield ["`optibox refine`, one box", duration(first), f"importing the libraries: {duration(libraries)}", memory]
+
+    jobs = bench.jobs(300, 5)
+    refiner = Refiner.from_pretrained(device=bench.device, **bench.encoders)
+    alone = bench.seconds(refiner, [(load_image(job.image), *job[1:]) for job in jobs[:301]])
+    seconds, memory = _refine(bench, jobs)
+    further = duration((seconds - first) / (len(jobs) - 1))
+    yield [f"{len(jobs)} photos with 5 boxes", f"{further} a photo", f"the model alone: {duration(alone)}", memory]
+    seconds, memory = _refine(bench, bench.jobs(1, 1000, "24 MP")[:1])
+    yield ["1,000 boxes on a 24 MP photo", duration(seconds), "", memory]
+
+
+def _refine(bench: Bench, jobs: list[Job]) -> tuple[float, str]:
+    """On links to the images, so that no two share a result."""
+    folder, lines = bench.scratch / f"job-{time.monotonic_ns()}", []
+    folder.mkdir()
+    for number, job in enumerate(jobs):
+        (folder / f"{number}.jpg").symlink_to(job.image)
+        lines += [dict(image=f"{number}.jpg", box=box, phrase=text) for box, text in zip(*job[1:], strict=True)]
+    native.write_lines(folder / "in.jsonl", lines)
+    options = [f"--{key.replace('_', '-')}={name}" for key, name in bench.encoders.items()]
+    return _process(
+        COMMAND, "refine", folder / "in.jsonl", "--out", folder / "out.jsonl", f"--device={bench.device}", *options
+    )
+
+
+def _process(code: str, *arguments: str | Path) -> tuple[float, str]:
+    """The time and the peak memory of a new Python process, on Linux."""
+    start = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", PRINT_PEAK + code, *arguments], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - start, f"{int(done.stdout.partition('VmHWM:')[2].split()[0]) * 1024 / 1e9:.2f} GB"
