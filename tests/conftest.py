@@ -81,7 +81,9 @@ def full_folder(edge_folder, edge_settings, tmp_path_factory):
     """The same search with every later part. Its stopper and its judge each decide both ways."""
     torch.manual_seed(0)
     parts = dict.fromkeys(LATER_PARTS, True)
-    network = EdgeRefiner(EdgeSettings(**edge_settings, **parts, settled_iou=1.0, step_cost=0.0, close_up_init=None))
+    network = EdgeRefiner(
+        EdgeSettings(**edge_settings, **parts, settled_iou=1.0, step_cost=0.0, min_gain=0.0, close_up_init=None)
+    )
     network.init_weights({"search": load_network(edge_folder)})
     refiner, decisions = Refiner(network), []
     with torch.no_grad():

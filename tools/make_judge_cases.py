@@ -7,6 +7,7 @@ import argparse
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +64,10 @@ def main() -> None:
             *_moved(share(of_phrases, 0.4), UniformShift(pixels=(25, 180)), data),
         ],
     }
-    for name, cases in files.items():
-        native.write_lines(path := data / f"cases/judge/{name}.jsonl", cases)
-        print(f"{path}: {len(cases)} boxes")
+    for (kind, cases), source in product(files.items(), ("coco", "flickr30k")):
+        own = [case for case in cases if case["image"].startswith(source)]
+        native.write_lines(path := data / f"cases/judge/{source}.{kind}.jsonl", own)
+        print(f"{path}: {len(own)} boxes")
 
 
 class _Sampler(random.Random):

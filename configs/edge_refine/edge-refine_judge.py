@@ -16,8 +16,21 @@ model = dict(
 train_dataloader = dict(
     dataset=dict(
         datasets=[
-            dict(_base_.train_dataloader.dataset.datasets[0], ann_file=f"cases/judge/{kind}.jsonl")
-            for kind in ("detected", "true", "misnamed", "moved")
+            dict(
+                type="RepeatDataset",
+                times=times,
+                dataset=dict(_base_.train_dataloader.dataset.datasets[0], ann_file=f"cases/judge/{name}.jsonl"),
+            )
+            for name, times in {
+                "coco.detected": 16,
+                "flickr30k.detected": 8,
+                "coco.true": 4,
+                "flickr30k.true": 4,
+                "coco.misnamed": 4,
+                "flickr30k.misnamed": 4,
+                "coco.moved": 1,
+                "flickr30k.moved": 8,
+            }.items()
         ]
     )
 )

@@ -14,20 +14,22 @@ model = dict(
 )
 
 # Nothing is random, so what the frozen parts make of each item is cached.
-cases = dict(
-    type="BoxFileDataset",
-    data_root="{{$OPTIBOX_DATA:data}}",
-    pipeline=[dict(type="LoadRGBImage"), dict(type="PackRefineInputs")],
-)
 train_dataloader = dict(
     batch_size=24,
     sampler=dict(type="InfiniteSampler", shuffle=True),
     dataset=dict(
         type="ConcatDataset",
-        datasets=[dict(cases, ann_file="cases/judge/detected.jsonl"), dict(cases, ann_file="cases/judge/moved.jsonl")],
+        datasets=[
+            dict(
+                type="BoxFileDataset",
+                data_root="{{$OPTIBOX_DATA:data}}",
+                ann_file=f"cases/judge/{name}.jsonl",
+                pipeline=[dict(type="LoadRGBImage"), dict(type="PackRefineInputs")],
+            )
+            for name in ("coco.detected", "flickr30k.detected", "coco.moved", "flickr30k.moved")
+        ],
     ),
 )
-del cases
 val_cfg = None
 val_evaluator = None
 test_cfg = None

@@ -1,5 +1,6 @@
 """The shipped training configs, on small encoders and made data."""
 
+import itertools
 import json
 import re
 import shutil
@@ -136,8 +137,8 @@ def test_the_later_parts_train_in_turn_and_change_nothing_else(
     small_config, edge_settings, edge_folder, data_root, sam_folder, monkeypatch, tmp_path
 ):
     lines = [{**line, "caption": "two blocks"} for line in read_lines(data_root / "instances.jsonl")]
-    for name in ("detected", "true", "misnamed", "moved"):
-        write_lines(data_root / f"cases/judge/{name}.jsonl", lines)
+    for source, kind in itertools.product(("coco", "flickr30k"), ("detected", "true", "misnamed", "moved")):
+        write_lines(data_root / f"cases/judge/{source}.{kind}.jsonl", lines)
     searches, search = [], EdgeRefiner.search
     monkeypatch.setattr(EdgeRefiner, "search", lambda *arguments: searches.append(1) or search(*arguments))
 

@@ -44,3 +44,20 @@ def test_it_can_be_loaded_and_run_in_inference_mode(edge_folder):
     expected = Refiner.from_pretrained(edge_folder)(IMAGE, BOXES, PHRASES).boxes
     with torch.inference_mode():
         assert torch.equal(Refiner.from_pretrained(edge_folder)(IMAGE, BOXES, PHRASES).boxes, expected)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_more_boxes_wait_for_cuda_no_more_often(full_folder):
+    refiner = Refiner.from_pretrained(full_folder, device="cuda", step_cost=-9)
+
+    def waits(copies):
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            with pytest.warns(UserWarning, match="synchronizing") as warned:
+                refiner(IMAGE, BOXES.tolist() * copies, PHRASES * copies)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        return len(warned)
+
+    refiner(IMAGE, BOXES, PHRASES)
+    assert waits(20) <= waits(1)

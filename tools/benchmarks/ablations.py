@@ -12,9 +12,15 @@ from optibox_mm.cli import one_line_messages
 from optibox_mm.drawing.tables import table
 from optibox_mm.refiner.edge.network import EdgeRefiner
 
-COLUMNS = ("flickr_test.owlvit", "coco_val.owlvit", "flickr_test.shift160", "flickr_test.shuffled", "flickr_test.true")
-NO_JUDGE: dict[str, Any] = dict(judge=False, company=False)
-SEARCH = dict(NO_JUDGE, close_up=False)
+COLUMNS = (
+    "flickr_test.owlvit",
+    "coco_val.owlvit",
+    "refcocog_test.owlvit",
+    "flickr_test.shift160",
+    "flickr_test.shuffled",
+    "flickr_test.true",
+)
+SEARCH: dict[str, Any] = dict(close_up=False, judge=False, company=False)
 
 
 def without_scene(network: EdgeRefiner) -> None:
@@ -31,7 +37,7 @@ VARIANTS: dict[str, tuple[dict[str, Any], Callable[[EdgeRefiner], None] | None]]
     "default": ({}, None),
     "with captions": ({}, None),
     "no close-up (`fast`)": (dict(close_up=False), None),
-    "no judge": (NO_JUDGE, None),
+    "every box moves (`min_gain=-1`)": (dict(min_gain=-1), None),
     "the search alone": (SEARCH, None),
     "search, one look": (dict(SEARCH, steps=1), None),
     "search, four looks": (dict(SEARCH, stopper=False, settled_iou=2.0), None),

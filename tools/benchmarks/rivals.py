@@ -13,7 +13,7 @@ from optibox_mm.devices import choose_device
 from optibox_mm.drawing.tables import table
 from optibox_mm.refiner.folder import PRESETS, SAM
 
-RIVALS = ("sam", "optibox", "fast", "default", "no phrases", "precise")
+RIVALS = ("sam", "optibox", "fast", "default", "no phrases", "precise", "float32")
 # COCO's limits on a true box's area.
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
 
@@ -22,7 +22,7 @@ SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)
 def main() -> None:
     parser = suite_parser(__doc__)
     parser.add_argument("--optibox", help="a trained OptiBoxHead's folder; without it, that column is left out")
-    parser.add_argument("--only", nargs="+", choices=RIVALS, default=RIVALS)
+    parser.add_argument("--only", nargs="+", choices=RIVALS, default=RIVALS[:-1])
     options = parser.parse_args()
     suite, results = read_suite(options.data), {}
     for name in options.only:
@@ -39,7 +39,7 @@ def _contender(name: str, model: str, work_dir: Path) -> Contender:
             lambda pixels, cases: [[*box, np.nan] for box in sam(pixels, [case["box"] for case in cases]).tolist()],
             reads=("box",),
         )
-    refiner = Refiner.from_pretrained(model, **PRESETS.get(name, {}))
+    refiner = Refiner.from_pretrained(model, full_precision=name == "float32", **PRESETS.get(name, {}))
     if name == "precise":
         refiner.network.feature_cache = work_dir / "features"
     return contender_of(refiner, reads=("box",)) if name == "no phrases" else contender_of(refiner)

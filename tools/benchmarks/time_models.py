@@ -12,6 +12,7 @@ from mmdet.registry import MODELS, OPTIM_WRAPPERS
 from mmengine.config import Config
 from mmengine.dataset import pseudo_collate
 from mmengine.registry import init_default_scope
+from mmengine.structures import InstanceData
 from workloads import Bench, Job, duration
 
 import optibox_mm
@@ -33,11 +34,11 @@ def detectors(bench: Bench) -> Rows:
         "`default`": dict(type="EdgeRefineHead", pretrained="default", **bench.encoders),
     }
     config = _config("refined/yolov3_refined.py")
-    config.model.detector.test_cfg.update(nms_pre=100, conf_thr=-1, score_thr=0.0)
+    config.model.detector.test_cfg.update(nms_pre=10)
     pipeline = Compose([step for step in config.test_dataloader.dataset.pipeline if step.type != "LoadAnnotations"])
     for name, head in heads.items():
         names = [f"class {number}" for number in range(80)]
-        model = MODELS.build(dict(config.model, refine_head=head, min_score=0.0, class_names=names))
+        model = MODELS.build(dict(config.model, refine_head=head, class_names=names))
         model.to(bench.device).eval().refine_head.has_weights = True
         # Or the first images would pay for encoding the class names.
         model.refine_head.network.phrase_encoder(names)
@@ -50,10 +51,14 @@ def detectors(bench: Bench) -> Rows:
 @torch.no_grad()
 def _detection_seconds(bench: Bench, model: Any, pipeline: Compose) -> tuple[float, float]:
     """With the head and without it, from the same calls, since a detector's time varies by more than a head's."""
-    spans, predict = [], model.detector.predict
+    spans, predict, jobs = [], model.detector.predict, bench.jobs(4, model.top_k)
 
     def timed(*arguments: Any, **options: Any) -> Any:
         samples = predict(*arguments, **options)
+        # An untrained detector's boxes may have no area, and then cost the head nothing.
+        boxes = torch.tensor(jobs[len(spans)].boxes, device=bench.device)
+        labels = torch.arange(len(boxes), device=bench.device)
+        samples[0].pred_instances = InstanceData(bboxes=boxes, scores=torch.ones_like(boxes[:, 0]), labels=labels)
         spans.append(-bench.now())
         return samples
 
@@ -62,7 +67,7 @@ def _detection_seconds(bench: Bench, model: Any, pipeline: Compose) -> tuple[flo
         spans[-1] += bench.now()
 
     with mock.patch.object(model.detector, "predict", timed):
-        whole = bench.seconds(detect, [(job,) for job in bench.jobs(3, 1)])
+        whole = bench.seconds(detect, [(job,) for job in jobs])
     return whole, whole - float(np.mean(spans[1:]))
 
 

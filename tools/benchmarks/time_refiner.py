@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from itertools import cycle, islice
 from pathlib import Path
 
 from sam import SamRefiner
@@ -52,9 +53,9 @@ def batches(bench: Bench) -> Rows:
     yield ["decoded images a call, with 5 boxes each", "time an image", "images a second"]
     refiner = Refiner.from_pretrained(device=bench.device, **bench.encoders)
     for size in (1, IMAGES_PER_BATCH[bench.device.type]):
-        jobs = [job._replace(image=load_image(job.image)) for job in bench.jobs(12 * size, 5)]  # type: ignore[arg-type]
+        jobs = [(load_image(job.image), *job[1:]) for job in islice(cycle(bench.jobs(60, 5)), max(60, 8 * size))]
         calls = [list(zip(*jobs[start : start + size], strict=True)) for start in range(0, len(jobs), size)]
-        seconds = bench.seconds(refiner.to(bench.device).refine_batch, calls[:-1] or calls * 2) / size
+        seconds = bench.seconds(refiner.to(bench.device).refine_batch, calls) / size
         yield [str(size), duration(seconds), f"{1 / seconds:.0f}"]
 
 

@@ -26,6 +26,6 @@ class EdgeSettings(Settings):
     stopper: bool = False
     step_cost: float = 0.004
     judge: bool = False
-    min_gain: float = 0.0
+    min_gain: float = 0.01
     company: bool = False
     segmenter: str | None = None
