@@ -143,8 +143,9 @@ def any_folder(request):
 
 @pytest.fixture(scope="session")
 def refiner(any_folder):
-    """Moves every box."""
-    return Refiner.from_pretrained(any_folder, device="cpu", **({"min_gain": -9} if any_folder.name == "full" else {}))
+    """Takes every step, and moves every box."""
+    eager = dict(min_gain=-9, step_cost=-9) if any_folder.name == "full" else {}
+    return Refiner.from_pretrained(any_folder, device="cpu", **eager)
 
 
 @pytest.fixture(scope="session")

@@ -18,16 +18,16 @@ def on_the_path(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_the_rivals_table_has_the_refiner_s_own_scores(full_folder, tmp_path, monkeypatch, capsys):
+def test_the_rivals_table_has_the_refiner_s_own_scores(edge_folder, tmp_path, monkeypatch, capsys):
     suite, lines = import_module("suite"), read_lines(write_cases(tmp_path, 4))
     for name in (*suite.DETECTED, *suite.SHIFTED):
         write_lines(tmp_path / f"cases/{name}.jsonl", lines)
-    arguments = [tmp_path, "--model", full_folder, "--work-dir", tmp_path / "kept", "--only", "fast"]
+    arguments = [tmp_path, "--model", edge_folder, "--work-dir", tmp_path / "kept", "--only", "fast"]
     monkeypatch.setattr("sys.argv", ["rivals", *map(str, arguments)])
     import_module("rivals").main()
     printed = capsys.readouterr().out
 
-    refiner = Refiner.from_pretrained(full_folder, close_up=False)
+    refiner = Refiner.from_pretrained(edge_folder)
     found = [refiner(tmp_path / own["image"], [own["box"]], [own["phrase"]]).boxes[0].tolist() for own in lines]
     truths = [own["truth"] for own in lines]
     scores = score(paired_iou([own["box"] for own in lines], truths), paired_iou(found, truths))

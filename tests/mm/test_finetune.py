@@ -31,6 +31,7 @@ def test_finetune_learns_from_a_yolo_folder_and_writes_a_refiner(edge_settings, 
     image, truths, phrases = scene(99)
     old, new = (Refiner.from_pretrained(name, device="cpu")(image, truths, phrases).boxes for name in ("start", "mine"))
     assert after > before and paired_iou(new, with_margin(truths)).mean() > paired_iou(old, with_margin(truths)).mean()
+    assert Refiner.from_pretrained("mine").network.settings.min_gain == -1
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "mine", "start"]
     with pytest.raises(SystemExit, match="mine already exists"):
         main(["finetune", "data", "--out", "mine"])
