@@ -22,3 +22,11 @@ def test_a_stored_folder_gives_the_boxes_that_it_gave(name):
     boxes, quality = json.loads((STORED / "expected.json").read_text())[name]
     assert_close(result.boxes, torch.tensor(boxes), atol=0.02, rtol=0)
     assert_close(result.quality, quality and torch.tensor(quality), atol=1e-3, rtol=0)
+
+
+def test_a_stored_judge_gives_the_boxes_that_it_gave():
+    refiner = Refiner.from_pretrained(STORED / "edge_v2", device="cpu", **ENCODERS)
+    result = refiner(IMAGE, BOXES, PHRASES, caption="a caption")
+    boxes, quality = json.loads((STORED / "edge_v2/expected.json").read_text())
+    assert_close(result.boxes, torch.tensor(boxes), atol=0.02, rtol=0)
+    assert_close(result.quality, torch.tensor(quality), atol=1e-4, rtol=0)
