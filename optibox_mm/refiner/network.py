@@ -139,6 +139,8 @@ class RefineNetwork(nn.Module):
     ) -> dict[str, Tensor]:
         """The losses for moving each box onto the same row of ``truths``. With no steps, nothing is learnt."""
         _check_batch(images, boxes, phrases)
+        # Fused optimisers and weight averaging change weights without a trace that the copy could notice.
+        self._half = HalfCopy()
         steps = self.settings.steps if steps is None else steps
         if not steps or not any(len(own) for own in boxes):
             # DDP needs a gradient for every parameter from every process.

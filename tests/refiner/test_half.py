@@ -40,6 +40,14 @@ def test_it_follows_weights_that_change(edge_folder, device):
         assert torch.equal(twin(IMAGE, BOXES, PHRASES).boxes, after)
 
 
+def test_it_follows_training_that_writes_to_the_weights_data(edge_folder):
+    refiner = Refiner.from_pretrained(edge_folder, device="cpu")
+    before, boxes = refiner(IMAGE, BOXES, PHRASES).boxes, [torch.tensor(BOXES)]
+    refiner.network.loss([torch.zeros(3, 120, 160, dtype=torch.uint8)], boxes, [PHRASES], boxes)
+    refiner.network.look.edges.prior.weight.data.neg_()
+    assert overlap(before, refiner(IMAGE, BOXES, PHRASES).boxes).mean() < 0.9
+
+
 def test_it_can_be_loaded_and_run_in_inference_mode(edge_folder):
     expected = Refiner.from_pretrained(edge_folder)(IMAGE, BOXES, PHRASES).boxes
     with torch.inference_mode():
