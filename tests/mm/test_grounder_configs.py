@@ -22,7 +22,8 @@ CONFIGS = sorted(
     path.relative_to(ROOT / "configs").as_posix()
     for folder in ("one_stage", "resc", "grounder", "optibox")
     for path in (ROOT / "configs" / folder).glob("*.py")
-    if "proposals" not in path.name
+    # The second reads the refiners' data, and test_training.py runs it.
+    if "proposals" not in path.name and "detections" not in path.name
 )
 SMALL_RESNET = dict(_delete_=True, type="ResNet", depth=18, stem_channels=8, base_channels=8, norm_eval=False)
 

@@ -163,3 +163,11 @@ def test_the_later_parts_train_in_turn_and_change_nothing_else(
         assert all(torch.equal(judge[key], weight) for key, weight in load_network(folder).state_dict().items())
     assert judge["judge.correction.weight"].any() and judge["close_up.reader.4.weight"].any()
     assert len(searches) == 5, "each image's evidence is gathered once"
+
+
+def test_the_thesis_s_head_trains_on_the_default_refiner_s_data(small_config, encoders):
+    schedule = dict(train_cfg=dict(max_iters=2, val_interval=2), param_scheduler=[])
+    launch.train([small_config("optibox/optibox-small_detections.py", encoders, **schedule), "--work-dir", "run"])
+    main(["pack", "run/iter_2.pth", "packed"])
+    network = load_network("packed")
+    assert isinstance(network, OptiBox) and network.settings.steps == 1
