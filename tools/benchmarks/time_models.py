@@ -51,7 +51,8 @@ def detectors(bench: Bench) -> Rows:
 @torch.no_grad()
 def _detection_seconds(bench: Bench, model: Any, pipeline: Compose) -> tuple[float, float]:
     """With the head and without it, from the same calls, since a detector's time varies by more than a head's."""
-    spans, predict, jobs = [], model.detector.predict, bench.jobs(4, model.top_k)
+    spans: list[float] = []
+    predict, jobs = model.detector.predict, bench.jobs(4, model.top_k)
 
     def timed(*arguments: Any, **options: Any) -> Any:
         samples = predict(*arguments, **options)
