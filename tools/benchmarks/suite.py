@@ -45,7 +45,7 @@ class Outcome(NamedTuple):
     def gains(self) -> NDArray[np.float64]:
         """Each box's change in mAcc."""
         before = paired_iou([case["box"] for case in self.cases], [case["truth"] for case in self.cases])
-        return 100 * ((self.ious[:, None] >= THRESHOLDS).mean(1) - (before[:, None] >= THRESHOLDS).mean(1))
+        return 100 * (_hit_shares(self.ious) - _hit_shares(before))
 
     def interval(self, values: NDArray[np.floating]) -> NDArray[np.float64]:
         """The 95% bootstrap interval of their mean, drawing whole images."""
@@ -53,6 +53,10 @@ class Outcome(NamedTuple):
         sums, counts = np.bincount(image, values), np.bincount(image)
         draws = np.random.default_rng(0).integers(len(counts), size=(1000, len(counts)))
         return np.percentile(sums[draws].sum(1) / counts[draws].sum(1), [2.5, 97.5])
+
+
+def _hit_shares(ious: NDArray[np.float64]) -> NDArray[np.float64]:
+    return (ious[:, None] >= THRESHOLDS).mean(1)
 
 
 def headline(name: str, outcome: Outcome, *, with_interval: bool = False, as_gain: bool = True) -> str:
@@ -64,7 +68,7 @@ def headline(name: str, outcome: Outcome, *, with_interval: bool = False, as_gai
     elif as_gain:
         values, form = outcome.gains, "+.1f"
     else:
-        values, form = 100 * (outcome.ious[:, None] >= THRESHOLDS).mean(1), ".1f"
+        values, form = 100 * _hit_shares(outcome.ious), ".1f"
     low, high = outcome.interval(values)
     return f"{values.mean():{form}}" + (f" ± {(high - low) / 2:{form.lstrip('+')}}" if with_interval else "")
 

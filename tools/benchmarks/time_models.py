@@ -1,6 +1,5 @@
 """Timings of the MMDetection models, at their papers' sizes and with random weights unless they are ours."""
 
-from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
 from unittest import mock
@@ -13,14 +12,13 @@ from mmengine.config import Config
 from mmengine.dataset import pseudo_collate
 from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
-from workloads import Bench, Job, duration
+from workloads import Bench, Job, Rows, duration
 
 import optibox_mm
 import optibox_mm.plugin
 from optibox_mm.language.transformer import PhraseMemory
 from optibox_mm.refiner.half import fastest_precision, has_fast_half
 
-Rows = Iterator[list[str]]
 GROUNDERS = {"ReSC-base": "resc/resc-base_refcoco.py", "One-Stage": "one_stage/one-stage-bert_refcoco.py"}
 IMAGES_A_STEP = 2
 

@@ -3,19 +3,17 @@
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
 
 from sam import SamRefiner
-from workloads import Bench, Job, duration
+from workloads import Bench, Job, Rows, duration
 
 from optibox_mm import Refiner
 from optibox_mm.bulk.job import IMAGES_PER_BATCH
 from optibox_mm.formats import native
 from optibox_mm.formats.images import load_image
 
-Rows = Iterator[list[str]]
 COMMAND = "from optibox_mm.cli import main; main()"
 # The peak that wait4 reports for a child is never below its parent's size.
 PRINT_PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))\n"

@@ -3,7 +3,7 @@
 import random
 import string
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -18,6 +18,7 @@ from PIL import Image
 from optibox_mm.formats import native
 from optibox_mm.refiner.folder import SAM
 
+Rows = Iterator[list[str]]
 LONG_SIDES = {"thumbnail": 160, "photo": None, "24 MP": 6000}
 
 

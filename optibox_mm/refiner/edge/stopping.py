@@ -1,6 +1,5 @@
 """What each look says about itself, and whether another one is worth its time."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -64,6 +63,6 @@ class Stopper(nn.Module):
 
     def loss(self, signs: Tensor, paths: Tensor, truths: Tensor) -> Tensor:
         """For (N, steps, ...) signs and boxes. Going on is worth the mean of what the later steps reached."""
-        reached: Sequence[Tensor] = [smooth_accuracy(boxes, truths) for boxes in paths.unbind(1)]
-        gains = [torch.stack(list(reached[step + 1 :])).mean(0) - reached[step] for step in range(len(reached) - 1)]
+        reached = [smooth_accuracy(boxes, truths) for boxes in paths.unbind(1)]
+        gains = [torch.stack(reached[step + 1 :]).mean(0) - reached[step] for step in range(len(reached) - 1)]
         return functional.mse_loss(self(signs[:, :-1]), torch.stack(gains, 1)) * GAIN_SCALE**2
