@@ -15,7 +15,7 @@ from optibox_mm.bulk.reading import Picture, read_ahead
 from optibox_mm.errors import InputError
 from optibox_mm.formats.document import Document, Entry
 from optibox_mm.formats.fields import Box, checked_box
-from optibox_mm.formats.frames import Geometry, from_pixels, in_pixels
+from optibox_mm.formats.frames import Geometry, from_pixels
 from optibox_mm.refiner.folder import identity
 
 IMAGES_PER_BATCH = {"cpu": 4, "cuda": 64}
@@ -78,9 +78,9 @@ def _task(document: Document, entries: list[Entry], reading: Future[Picture], mo
     except InputError as error:
         document.problems.append(f"{entries[0].place}: {error}")
         return None
-    placed = in_pixels(entries, picture.geometry, document.problems)
-    entries, boxes = [entry for entry, _ in placed], [box for _, box in placed]
-    request = Request(picture.pixels, boxes, [own.phrase for own in entries], [own.caption for own in entries])
+    document.problems += picture.problems
+    entries, boxes = [entry for entry, _ in picture.placed], [box for _, box in picture.placed]
+    request = Request(picture.image, boxes, [own.phrase for own in entries], [own.caption for own in entries])
     key = hashlib.sha256(model + picture.digest + json.dumps(request[1:]).encode()).digest()
     return _Task(key, picture.geometry, entries, request)
 

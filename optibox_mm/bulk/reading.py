@@ -2,16 +2,20 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from optibox_mm.errors import InputError
-from optibox_mm.formats.frames import Geometry, read_geometry_and_pixels
+from optibox_mm.formats.document import Entry
+from optibox_mm.formats.fields import Box
+from optibox_mm.formats.frames import Geometry, geometry_of, in_pixels
 from optibox_mm.formats.images import opened_image
+from optibox_mm.formats.jsontext import Problems
+from optibox_mm.formats.reduced import Reduced, decoded_for
 
 # A batch ends once it holds this many pixels for each image that it has room for, so large photos come alone.
 PIXELS_AN_IMAGE = 1_000_000
@@ -20,12 +24,16 @@ PIXELS_AN_IMAGE = 1_000_000
 class Picture(NamedTuple):
     geometry: Geometry
     digest: bytes
-    pixels: Any
+    image: Reduced
+    placed: list[tuple[Entry, Box]]
+    """The entries that fit the image, with their boxes in pixels."""
+    problems: Problems
 
 
-def read_ahead(paths: Iterable[Path], batch_size: int) -> Iterator[dict[Path, Future[Picture]]]:
+def read_ahead(groups: Mapping[Path, list[Entry]], batch_size: int) -> Iterator[dict[Path, Future[Picture]]]:
     with ThreadPoolExecutor(max(1, min(batch_size // 4, (os.cpu_count() or 1) // 2))) as pool:
-        started = ({path: pool.submit(_read, path) for path in batch} for batch in _batches(paths, batch_size))
+        batches = _batches(groups, batch_size)
+        started = ({path: pool.submit(_read, path, groups[path]) for path in batch} for batch in batches)
         for current, _ in pairwise(chain(started, [{}])):
             yield current
 
@@ -44,6 +52,9 @@ def _batches(paths: Iterable[Path], size: int) -> Iterator[list[Path]]:
         yield batch
 
 
-def _read(path: Path) -> Picture:
-    geometry, pixels = read_geometry_and_pixels(path)
-    return Picture(geometry, hashlib.sha256(path.read_bytes()).digest(), pixels)
+def _read(path: Path, entries: list[Entry]) -> Picture:
+    with opened_image(path) as opened:
+        geometry, problems = geometry_of(opened), Problems()
+        placed = in_pixels(entries, geometry, problems)
+        image = decoded_for(opened, [box for _, box in placed])
+    return Picture(geometry, hashlib.sha256(path.read_bytes()).digest(), image, placed, problems)

@@ -14,7 +14,8 @@ from optibox_mm.engine.packing import pack_checkpoint
 from optibox_mm.errors import InputError, Notice
 from optibox_mm.formats import native, odvg
 from optibox_mm.formats.document import Document
-from optibox_mm.formats.frames import in_pixels, read_geometry_and_pixels
+from optibox_mm.formats.frames import geometry_of, in_pixels
+from optibox_mm.formats.images import opened_image, upright_pixels
 from optibox_mm.refiner.folder import load_network
 from optibox_mm.refiner.optibox import OptiBox
 
@@ -53,7 +54,9 @@ def _usable_lines(document: Document) -> list[dict[str, Any]]:
     lines = []
     for image, entries in tqdm(document.by_image().items(), "reading", unit="image", disable=None, leave=False):
         with document.problems.noted(entries[0].place, "an image"):
-            geometry, _ = read_geometry_and_pixels(image)
+            with opened_image(image) as opened:
+                geometry = geometry_of(opened)
+                upright_pixels(opened)
             placed = in_pixels(entries, geometry, document.problems)
             if usable := [(own.phrase, box) for own, box in placed if min(box[2] - box[0], box[3] - box[1]) >= 1]:
                 phrases, boxes = zip(*usable, strict=True)

@@ -4,14 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from optibox_mm.errors import InputError
 from optibox_mm.formats.document import Entry
 from optibox_mm.formats.fields import Box
-from optibox_mm.formats.images import opened_image, upright_pixels
+from optibox_mm.formats.images import opened_image
 from optibox_mm.formats.jsontext import Problems
 
 # For the EXIF orientations that exchange the axes: whether the upright x, and the upright y, then run backwards.
@@ -30,16 +28,10 @@ class Geometry(NamedTuple):
 
 def read_geometry(path: Path) -> Geometry:
     with opened_image(path) as image:
-        return _geometry_of(image)
+        return geometry_of(image)
 
 
-def read_geometry_and_pixels(path: Path) -> tuple[Geometry, NDArray[np.uint8]]:
-    """From one opening, since Pillow may decode a whole PNG to look for its EXIF tags."""
-    with opened_image(path) as image:
-        return _geometry_of(image), upright_pixels(image)
-
-
-def _geometry_of(image: Image.Image) -> Geometry:
+def geometry_of(image: Image.Image) -> Geometry:
     orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     # Pillow already reports a TIFF's upright size.
     is_turned = orientation in QUARTER_TURNS and image.format != "TIFF"

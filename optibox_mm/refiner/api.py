@@ -1,5 +1,6 @@
 """`Refiner`: the refiner for people who do not use MMDetection."""
 
+import os
 import warnings
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -13,7 +14,8 @@ from torch import Tensor, nn
 from optibox_mm.devices import choose_device
 from optibox_mm.errors import InputError, Notice, located
 from optibox_mm.formats.fields import checked_box, checked_phrase, refuse_fractions
-from optibox_mm.formats.images import load_image
+from optibox_mm.formats.images import load_image, opened_image
+from optibox_mm.formats.reduced import Reduced, decoded_for
 from optibox_mm.refiner.adapters import ClassNames, refine_results
 from optibox_mm.refiner.boxes import clip, has_area
 from optibox_mm.refiner.folder import describe, load_network
@@ -109,8 +111,8 @@ class Refiner(nn.Module):
         return self._refined(checked, boxes, steps) if checked else []
 
     def _refined(self, checked: Sequence[tuple[Any, ...]], given: Sequence[Any], steps: int | None) -> list[Refined]:
-        images, boxes, phrases, captions = zip(*checked, strict=True)
-        results = self.network(images, boxes, phrases, steps, captions=captions)
+        images, reductions, boxes, phrases, captions = zip(*checked, strict=True)
+        results = self.network(images, boxes, phrases, steps, captions=captions, reductions=reductions)
         # One transfer for the batch, since each one waits for the device.
         devices = [own.device if isinstance(own, Tensor) else torch.device("cpu") for own in given]
         copies = {device: by_column(partial(Tensor.to, device=device), joined(results)) for device in set(devices)}
@@ -137,9 +139,16 @@ def _checked(image: Any, boxes: Any, phrases: Phrases, caption: str | Phrases) -
     checked = _checked_boxes(boxes)
     texts = _checked_phrases(phrases, len(checked))
     captions = _checked_phrases([caption] * len(texts) if isinstance(caption, str) else caption, len(texts), "caption")
-    pixels = torch.from_numpy(load_image(image)).permute(2, 0, 1)
-    _notice_empty_boxes(checked, width=pixels.shape[2], height=pixels.shape[1])
-    return pixels, checked, texts, captions
+    pixels, factor = _decoded(image, checked)
+    _notice_empty_boxes(checked, width=factor * pixels.shape[1], height=factor * pixels.shape[0])
+    return torch.from_numpy(pixels).permute(2, 0, 1), factor, checked, texts, captions
+
+
+def _decoded(image: Any, boxes: Tensor) -> Reduced:
+    if isinstance(image, str | os.PathLike):
+        with opened_image(image) as opened:
+            return decoded_for(opened, boxes.tolist())
+    return image if isinstance(image, Reduced) else Reduced(load_image(image))
 
 
 def _checked_boxes(boxes: Any) -> Tensor:

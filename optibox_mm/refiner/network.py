@@ -105,8 +105,12 @@ class RefineNetwork(nn.Module):
         steps: int | None = None,
         features: Tensor | None = None,
         captions: Texts | None = None,
+        reductions: Sequence[int] | None = None,
     ) -> list[Refined]:
-        """Refine the boxes. One with no area inside its image comes back as it is, with a quality of 0."""
+        """Refine the boxes. One with no area inside its image comes back as it is, with a quality of 0.
+
+        ``reductions`` say how many times smaller each image is than the one that its boxes refer to.
+        """
         _check_batch(images, boxes, phrases)
         steps = self.settings.steps if steps is None else steps
         if steps < 0:
@@ -114,7 +118,7 @@ class RefineNetwork(nn.Module):
         refined = torch.cat(list(boxes)).to(self.device, torch.float32)
         quality = refined.new_zeros(len(refined))
         if len(refined):
-            queries = self._queries(images, boxes, phrases, captions)
+            queries = self._queries(images, boxes, phrases, captions, reductions)
             if len(rows := has_area(queries.boxes).nonzero()[:, 0]):
                 result = self._refine_fast(images, features, take(queries, rows), steps)
                 if steps:
@@ -158,11 +162,17 @@ class RefineNetwork(nn.Module):
             return network.refine(network.encode_images(images, features), queries, steps)
 
     def _queries(
-        self, images: Sequence[Tensor], boxes: Sequence[Tensor], phrases: Texts, captions: Texts | None = None
+        self,
+        images: Sequence[Tensor],
+        boxes: Sequence[Tensor],
+        phrases: Texts,
+        captions: Texts | None = None,
+        reductions: Sequence[int] | None = None,
     ) -> Queries:
         counts = [len(own) for own in boxes]
         index = torch.arange(len(images)).repeat_interleave(torch.tensor(counts))
-        image_sizes = torch.tensor([image.shape[:0:-1] for image in images])[index].to(self.device, torch.float32)
+        sides = torch.tensor([image.shape[:0:-1] for image in images]) * torch.tensor(reductions or [1])[:, None]
+        image_sizes = sides[index].to(self.device, torch.float32)
         vectors = self.phrase_encoder([phrase for own in phrases for phrase in own])
         inside = clip(torch.cat(list(boxes)).to(image_sizes), image_sizes)
         numbers = torch.full_like(index, -1) if captions is None else _caption_numbers(captions)

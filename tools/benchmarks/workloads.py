@@ -75,7 +75,8 @@ class Bench:
         image, target = Image.open(path), self.scratch / f"{long_side}-{path.stem}.jpg"
         scale = long_side * (2 / 3 / (image.width * image.height)) ** 0.5
         if not target.exists():
-            image.convert("RGB").resize([round(side * scale) for side in image.size]).save(target, quality=90)
+            # A camera's sides are multiples of 8.
+            image.convert("RGB").resize([8 * round(side * scale / 8) for side in image.size]).save(target, quality=90)
         return target, scale
 
 

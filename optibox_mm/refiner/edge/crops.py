@@ -24,7 +24,8 @@ class Cropper(nn.Module):
         """Return normalised crops, blank beyond the image, and (N, 2, G): which columns and rows are within it."""
         grid = positions_in_image(self.positions, boxes)
         spacing = sizes(boxes).prod(1).sqrt() / 2 * self.positions.diff().min()
-        crops = pyramids.sample(queries.image_index, grid, spacing)
+        reduction = queries.image_sizes[:, 0] / pyramids.widths(queries.image_index)
+        crops = pyramids.sample(queries.image_index, grid / reduction[:, None, None], spacing / reduction)
         in_image = (grid >= 0) & (grid <= queries.image_sizes[..., None])
         crops = self.normalise(_recolour(crops) if self.training else crops)
         crops = crops * (in_image[:, :1, None] & in_image[:, 1:, :, None])

@@ -42,6 +42,9 @@ class Pyramids(NamedTuple):
             return cls(torch.cat(tables), rows, torch.stack([0 * last, last])[None])
         return cls(torch.cat(tables), *(torch.tensor(own, device=images[0].device) for own in (layout, levels)))
 
+    def widths(self, image_index: Tensor) -> Tensor:
+        return self.layout[self.levels[image_index, 0], 1]
+
     def sample(self, image_index: Tensor, grid: Tensor, spacing: Tensor) -> Tensor:
         """Interpolate (N, 3, G, G) crops at ``grid``, the (N, 2, G) columns and rows in pixels.
 
