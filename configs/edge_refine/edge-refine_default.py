@@ -1,8 +1,7 @@
 # With --amp, this config made the search of the shipped weights.
 _base_ = ["../_base_/runtime.py", "../_base_/refine_data.py", "../_base_/case_files.py"]
 
-# min_gain is for tuning a preset: its judge knows when to leave a box alone only under the convention that it learnt.
-model = dict(type="BoxRefiner", refine_head=dict(type="EdgeRefineHead", train_steps=3, min_gain=-1))
+model = dict(type="BoxRefiner", refine_head=dict(type="EdgeRefineHead", train_steps=3))
 
 train_dataloader = dict(
     batch_size=48,

@@ -1,8 +1,6 @@
 # Tune the shipped head on a frozen detector's own boxes. Give the detector's checkpoint as load_from.
 _base_ = "faster-rcnn_refined.py"
 
-# The judge knows when to leave a box alone only under the convention that it learnt.
-model = dict(refine_head=dict(min_gain=-1))
 train_cfg = dict(max_epochs=1)
 optim_wrapper = dict(
     _delete_=True,

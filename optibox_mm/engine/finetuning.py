@@ -26,8 +26,7 @@ def finetune(
     document: Document, model: str, output: Path, work_dir: Path, iterations: int | None, amp: bool
 ) -> tuple[int, Scores, Scores]:
     """Write a refiner folder. Returns how many images were set aside, and their scores before and after."""
-    # The judge knows when to leave a box alone only under the convention that it learnt.
-    head = dict(type="OptiBoxHead") if isinstance(load_network(model), OptiBox) else dict(min_gain=-1)
+    head = "OptiBoxHead" if isinstance(load_network(model), OptiBox) else "EdgeRefineHead"
     lines = _usable_lines(document)
     if len(lines) < FEWEST_IMAGES:
         raise InputError(
@@ -36,7 +35,7 @@ def finetune(
     random.Random(0).shuffle(lines)
     aside = min(MOST_ASIDE, round(ASIDE_SHARE * len(lines)))
     changes = {
-        "model.refine_head": dict(head, pretrained=model, feature_cache=str(work_dir / "features")),
+        "model.refine_head": dict(type=head, pretrained=model, feature_cache=str(work_dir / "features")),
         "train_dataloader.dataset.ann_file": _saved(lines[aside:], work_dir),
         "test_dataloader.dataset.ann_file": _saved(lines[:aside], work_dir),
         **({"train_cfg.max_iters": iterations} if iterations else {}),

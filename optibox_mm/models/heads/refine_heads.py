@@ -1,6 +1,7 @@
 """The refiner networks as MMDetection heads."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,6 +14,7 @@ from optibox_mm.errors import InputError
 from optibox_mm.formats.fields import checked_phrase
 from optibox_mm.models.modes import evaluating
 from optibox_mm.refiner.edge.network import EdgeRefiner
+from optibox_mm.refiner.edge.settings import EdgeSettings
 from optibox_mm.refiner.folder import describe, load_network
 from optibox_mm.refiner.network import RefineNetwork, Texts
 from optibox_mm.refiner.optibox import OptiBox
@@ -123,16 +125,37 @@ def _columns(instances: Sequence[InstanceData]) -> tuple[list[Tensor], Texts, Te
 
 @MODELS.register_module()
 class EdgeRefineHead(RefineHead):
-    """The default refiner. Its settings are those of `EdgeSettings`."""
+    """The default refiner. Its settings are those of `EdgeSettings`.
+
+    Unless the config gives ``min_gain``, it follows the weights: training sets it, and a checkpoint restores it.
+    """
 
     network_type = EdgeRefiner
+    network: EdgeRefiner
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._is_min_gain_given = "min_gain" in arguments
+
+    def loss(
+        self, images: Sequence[Tensor], instances: Sequence[InstanceData], features: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        if self.train_steps != 0 and (part := self.network.trained_part) != "stopper":
+            # A frozen judge knows when to leave a box alone only under the convention that it learnt.
+            self._follow_min_gain(EdgeSettings.min_gain if part == "judge" else -1)
+        return super().loss(images, instances, features)
+
+    def _follow_min_gain(self, min_gain: float) -> None:
+        if not self._is_min_gain_given:
+            self.network.settings = replace(self.network.settings, min_gain=min_gain)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        # A checkpoint from before the later parts existed is a search alone, whatever its config's preset holds now.
-        stored = state_dict.get(prefix + EXTRA_STATE_KEY)
-        if stored is not None and "judge" not in (settings := from_tensor(stored)["settings"]):
-            assert isinstance(self.network, EdgeRefiner)
-            self.network.keep_search_only(settings.get("settled_iou"))
+        if (stored := state_dict.get(prefix + EXTRA_STATE_KEY)) is not None:
+            if "judge" in (settings := from_tensor(stored)["settings"]):
+                self._follow_min_gain(settings["min_gain"])
+            else:
+                # A checkpoint from before the later parts existed is a search alone, whatever its preset holds now.
+                self.network.keep_search_only(settings.get("settled_iou"))
         super()._load_from_state_dict(state_dict, prefix, *args)
 
 
