@@ -1,6 +1,9 @@
 """From the options that commands share to refiners and documents."""
 
+import gc
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +19,21 @@ if TYPE_CHECKING:
 def load_refiner(options: Namespace, **settings: Any) -> "Refiner":
     names = "image_encoder", "phrase_encoder", "segmenter"
     encoders = {name: folder for name in names if (folder := getattr(options, name))}
-    return optibox_mm.Refiner.from_pretrained(
-        options.model, device=options.device, full_precision=options.full_precision, **encoders, **settings
-    )
+    with _never_collected():
+        return optibox_mm.Refiner.from_pretrained(
+            options.model, device=options.device, full_precision=options.full_precision, **encoders, **settings
+        )
+
+
+@contextmanager
+def _never_collected() -> Iterator[None]:
+    """Libraries and models live until the command ends. Searching them for garbage would take over a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def read_options(options: Namespace) -> ReadOptions:

@@ -18,9 +18,9 @@ def run(options: Namespace) -> None:
     _print_problems(document.problems)
     faults_of_the_file = len(document.problems)
     # After the checks, since importing torch takes seconds.
+    refiner = load_refiner(options) if document.entries else None
     from optibox_mm.bulk.job import refine_document
 
-    refiner = load_refiner(options) if document.entries else None
     folder = None if is_stream(options.out) else progress_folder(options.out)
     with opened_progress(folder) as progress:
         changes = [] if refiner is None else refine_document(document, refiner, progress, options.steps)
