@@ -35,12 +35,16 @@ class Company(nn.Module):
 
     def __init__(self, phrase_channels: int, width: int) -> None:
         super().__init__()
+        self.width = width
         self.role = nn.Sequential(nn.Dropout(0.2), nn.Linear(phrase_channels, ROLE_VALUES))
         self.pair = perceptron(3 * ROLE_VALUES + 10, 32, width)
 
     def forward(self, queries: Queries, boxes: Tensor, sureness: Tensor) -> Tensor:
         """(N, width), and zeros for a box without partners. ``boxes`` is where the search took each one."""
-        partners = partner_rows(queries.captions.tolist()).to(boxes.device)
+        partners = partner_rows(queries.captions.tolist())
+        if not self.training and partners.max() < 0:
+            return boxes.new_zeros(len(boxes), self.width)
+        partners = partners.to(boxes.device)
         own, other = torch.arange(len(boxes), device=boxes.device).repeat_interleave(MOST_PARTNERS), partners.flatten()
         roles = self.role(4 * queries.phrases)
         before, after = (_relation(places[own], boxes[other]) for places in (queries.boxes, boxes))
