@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from optibox_mm.pretrained import Frozen
@@ -16,6 +17,7 @@ from optibox_mm.refiner.encoders import ImageEncoder
 
 # These work in float32, or are too rarely used to be worth a copy.
 SHARED_PARTS = ("phrase_encoder", "segmenter", "stopper", "judge", "company")
+FEWEST_CONVOLVED_ROWS = 256
 
 
 @cache
@@ -52,6 +54,22 @@ class HalfCopy:
         return self._made[1]
 
 
+class _ProcessorLinear(nn.Module):
+    """On many rows it convolves, which adds the bias in passing. A linear layer first fills its output with it."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(layer.weight.bfloat16(), False)
+        self.bias = None if layer.bias is None else nn.Parameter(layer.bias.bfloat16(), False)
+
+    def forward(self, values: Tensor) -> Tensor:
+        if values.shape[:-1].numel() < FEWEST_CONVOLVED_ROWS:
+            return functional.linear(values, self.weight, self.bias)
+        column = values.reshape(1, -1, 1, values.shape[-1]).permute(0, 3, 1, 2)
+        result = functional.conv2d(column, self.weight[..., None, None], self.bias)
+        return result.permute(0, 2, 3, 1).reshape(*values.shape[:-1], -1)
+
+
 def _tensors(network: nn.Module) -> Iterator[Tensor]:
     for module in network.modules():
         yield from (own for own in (*module._parameters.values(), *module._buffers.values()) if own is not None)
@@ -62,7 +80,9 @@ def _half_copy(network: nn.Module) -> nn.Module:
     replacements: dict[int, Any] = {id(part): part for name, part in parts.items() if name in SHARED_PARTS}
     for part in (part for name, part in parts.items() if name not in SHARED_PARTS):
         for module in (part.model if isinstance(part, Frozen) else part).modules():
-            if isinstance(module, nn.Linear | nn.Conv2d):
+            if type(module) is nn.Linear and module.weight.is_cpu:
+                replacements[id(module)] = _ProcessorLinear(module)
+            elif isinstance(module, nn.Linear | nn.Conv2d):
                 replacements |= {id(own): nn.Parameter(own.bfloat16(), False) for own in module.parameters(False)}
             for convolution, norm in _foldable(module):
                 replacements[id(convolution)] = fuse_conv_bn_eval(convolution, norm).bfloat16()
