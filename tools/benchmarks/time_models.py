@@ -19,7 +19,11 @@ import optibox_mm.plugin
 from optibox_mm.language.transformer import PhraseMemory
 from optibox_mm.refiner.half import fastest_precision, has_fast_half
 
-GROUNDERS = {"ReSC-base": "resc/resc-base_refcoco.py", "One-Stage": "one_stage/one-stage-bert_refcoco.py"}
+GROUNDERS = {
+    "ReSC-base": "resc/resc-base_refcoco.py",
+    "One-Stage": "one_stage/one-stage-bert_refcoco.py",
+    "GroundeR": "grounder/grounder_flickr30k.py",
+}
 IMAGES_A_STEP = 2
 
 
@@ -75,9 +79,7 @@ def grounders(bench: Bench) -> Rows:
     yield ["for an image", "phrases", "plain form", "ours", "ours with `--amp`"]
     for name, file in GROUNDERS.items():
         config = _config(file)
-        config.model.language_model.name = bench.names.get("bert", config.model.language_model.name)
-        model = MODELS.build(dict(config.model, init_cfg=None)).to(bench.device)
-        model.has_weights = True
+        model = _grounder(bench, config.model)
         pipeline = Compose(config.test_dataloader.dataset.pipeline)
         for task, count, images in (("inference", 3, 1), ("training", 1, IMAGES_A_STEP)):
             step = _training_step(model) if task == "training" else torch.no_grad()(model.eval().test_step)
@@ -92,6 +94,19 @@ def grounders(bench: Bench) -> Rows:
                 )
                 times = [f"{duration(own)}, {plain / own:.1f}×" for own in ours]
                 yield [f"{name}, {task}", str(phrases), duration(plain), *times, *["not run"] * (2 - len(ours))]
+
+
+def _grounder(bench: Bench, config: Any) -> Any:
+    language = config.language_model
+    if is_lstm := language.type == "LSTMLanguageModel":
+        language.pretrained = None
+    else:
+        language.name = bench.names.get("bert", language.name)
+    model = MODELS.build(dict(config, init_cfg=None)).to(bench.device)
+    if is_lstm:
+        model.language_model.learn_vocabulary(phrase or "" for job in bench.sources for phrase in job.phrases)
+    model.has_weights = True
+    return model
 
 
 def training_steps(bench: Bench) -> Rows:

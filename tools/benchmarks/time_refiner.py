@@ -1,5 +1,6 @@
 """Timings of `Refiner` and the command."""
 
+import json
 import subprocess
 import sys
 import time
@@ -15,6 +16,11 @@ from optibox_mm.formats import native
 from optibox_mm.formats.images import load_image
 
 COMMAND = "from optibox_mm.cli import main; main()"
+ONE_CALL = """
+import json, sys, optibox_mm
+options, *job = json.loads(sys.argv[1])
+optibox_mm.Refiner.from_pretrained(**options)(*job)
+"""
 # The peak that wait4 reports for a child is never below its parent's size.
 PRINT_PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))\n"
 LIBRARIES = "import torch; from transformers import AutoTokenizer, BertModel, Dinov2Model"
@@ -61,7 +67,13 @@ def commands(bench: Bench) -> Rows:
     yield ["new process", "time", "beside", "peak memory"]
     yield ["`optibox --help`", duration(_process(COMMAND, "--help")[0]), "", ""]
     libraries, (first, memory) = min(_process(LIBRARIES)[0] for _ in "ab"), _refine(bench, bench.jobs(1, 1)[:1])
-    yield ["`optibox refine`, one box", duration(first), f"importing the libraries: {duration(libraries)}", memory]
+    beside = f"importing the libraries: {duration(libraries)}"
+    yield ["`optibox refine`, one box", duration(first), beside, memory]
+    job = bench.jobs(1, 1)[0]
+    seconds, memory = _process(
+        ONE_CALL, json.dumps([dict(bench.encoders, device=str(bench.device)), str(job.image), *job[1:]])
+    )
+    yield ["`Refiner`, one box", duration(seconds), beside, memory]
 
     jobs = bench.jobs(300, 5)
     refiner = Refiner.from_pretrained(device=bench.device, **bench.encoders)
