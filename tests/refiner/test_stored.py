@@ -9,6 +9,7 @@ from made_data import ROOT
 from torch.testing import assert_close
 
 from optibox_mm import Refiner
+from optibox_mm.refiner.edge.close_up import CloseUp
 
 STORED = ROOT / "tests/stored"
 ENCODERS = {name: str(STORED / name) for name in ("image_encoder", "phrase_encoder")}
@@ -30,3 +31,20 @@ def test_a_stored_judge_gives_the_boxes_that_it_gave():
     boxes, quality = json.loads((STORED / "edge_v2/expected.json").read_text())
     assert_close(result.boxes, torch.tensor(boxes), atol=0.02, rtol=0)
     assert_close(result.quality, torch.tensor(quality), atol=1e-4, rtol=0)
+
+
+def close_up_of_made_weights():
+    """A close-up is too large to keep here. NumPy promises that this generator's numbers never change."""
+    refiner = Refiner.from_pretrained(STORED / "edge_v1", device="cpu", **ENCODERS)
+    network, random = refiner.network, np.random.RandomState(0)
+    network.close_up = CloseUp(network.phrase_encoder.channels).eval()
+    for _, weight in sorted(network.close_up.state_dict().items()):
+        weight.copy_(torch.from_numpy(random.randn(*weight.shape)) / weight[0].numel() ** 0.5)
+    return refiner(IMAGE, BOXES, PHRASES)
+
+
+def test_a_close_up_reads_its_weights_as_it_did():
+    boxes, quality = map(torch.tensor, json.loads((STORED / "close_up_v2.json").read_text()))
+    result = close_up_of_made_weights()
+    assert_close(result.boxes, boxes, atol=0.02, rtol=0)
+    assert_close(result.quality, quality, atol=1e-3, rtol=0)
