@@ -38,8 +38,10 @@ def close_up_of_made_weights():
     refiner = Refiner.from_pretrained(STORED / "edge_v1", device="cpu", **ENCODERS)
     network, random = refiner.network, np.random.RandomState(0)
     network.close_up = CloseUp(network.phrase_encoder.channels).eval()
-    for _, weight in sorted(network.close_up.state_dict().items()):
-        weight.copy_(torch.from_numpy(random.randn(*weight.shape)) / weight[0].numel() ** 0.5)
+    for name, weight in sorted(network.close_up.state_dict().items()):
+        noise = torch.from_numpy(random.randn(*weight.shape))
+        # Larger biases would drown the pixels.
+        weight.copy_(noise / weight[0].numel() ** 0.5 if weight.ndim > 1 else name.endswith("weight") + noise / 20)
     return refiner(IMAGE, BOXES, PHRASES)
 
 
