@@ -66,14 +66,13 @@ def batches(bench: Bench) -> Rows:
 def commands(bench: Bench) -> Rows:
     yield ["new process", "time", "beside", "peak memory"]
     yield ["`optibox --help`", duration(_process(COMMAND, "--help")[0]), "", ""]
-    libraries, (first, memory) = min(_process(LIBRARIES)[0] for _ in "ab"), _refine(bench, bench.jobs(1, 1)[:1])
+    job = bench.jobs(1, 1)[0]
+    arguments = json.dumps([dict(bench.encoders, device=str(bench.device)), str(job.image), *job[1:]])
+    starts = [(_process(LIBRARIES), _refine(bench, [job]), _process(ONE_CALL, arguments)) for _ in range(3)]
+    (libraries, _), (first, memory), (call, call_memory) = map(min, zip(*starts, strict=True))
     beside = f"importing the libraries: {duration(libraries)}"
     yield ["`optibox refine`, one box", duration(first), beside, memory]
-    job = bench.jobs(1, 1)[0]
-    seconds, memory = _process(
-        ONE_CALL, json.dumps([dict(bench.encoders, device=str(bench.device)), str(job.image), *job[1:]])
-    )
-    yield ["`Refiner`, one box", duration(seconds), beside, memory]
+    yield ["`Refiner`, one box", duration(call), beside, call_memory]
 
     jobs = bench.jobs(300, 5)
     refiner = Refiner.from_pretrained(device=bench.device, **bench.encoders)
