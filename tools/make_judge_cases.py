@@ -1,6 +1,7 @@
 """Write the cases that the stopper and the judge learn from, on images that the other parts never trained on.
 
 These are the COCO images set aside and Flickr30k's validation images. The files go to DATA/cases/judge/.
+With --close-up, write the detector's boxes on the other COCO training images, for the close-up.
 """
 
 import argparse
@@ -29,6 +30,7 @@ from optibox_mm.refiner.half import fastest_precision
 from optibox_mm.scoring import match_one_to_one
 
 SET_ASIDE, MIN_SCORE, NMS_IOU, MIN_IOU = 0.05, 0.05, 0.5, 0.3
+CLOSE_UP_FILE = "cases/coco_train.detected.jsonl"
 
 
 @one_line_messages()
@@ -37,15 +39,22 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the data root, laid out as in docs/training.md")
     parser.add_argument("--splits", nargs="+", default=["val"], help="Flickr30k's lists of ids")
     parser.add_argument("--detector", default=DEFAULT_DETECTOR)
+    parser.add_argument("--close-up", action="store_true", help=f"write {CLOSE_UP_FILE} instead")
     options = parser.parse_args()
     data, detector = options.data, ZeroShotDetector(options.detector)
 
     annotated = coco.read_regions(data / "coco/instances_train.json")
-    objects = _by_image("coco/images", (own for own in annotated if is_set_aside(own.image, SET_ASIDE)))
+    chosen = (own for own in annotated if is_set_aside(own.image, SET_ASIDE) != options.close_up)
+    objects = _by_image("coco/images", chosen)
+    with fastest_precision(detector.model.device):
+        of_classes = [case for own in tqdm(objects, disable=None) for case in _matched(detector, data, own)]
+    if options.close_up:
+        native.write_lines(data / CLOSE_UP_FILE, of_classes)
+        return
+
     mentions = (own for split in options.splits for own in flickr30k.read_regions(data / f"flickr30k/{split}.txt"))
     phrases = _by_image("flickr30k/images", mentions)
     with fastest_precision(detector.model.device):
-        of_classes = [case for own in tqdm(objects, disable=None) for case in _matched(detector, data, own)]
         of_phrases = [case for own in tqdm(phrases, disable=None) for case in _best(detector, data, own)]
 
     every_object = [_case(region, region.box) for own in objects for region in own]

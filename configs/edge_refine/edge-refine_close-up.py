@@ -1,4 +1,4 @@
-# With --amp, this config made the close-up of the shipped weights.
+# With --amp, this config made the first run of the shipped close-up.
 _base_ = ["../_base_/runtime.py"]
 
 model = dict(

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -155,7 +156,9 @@ def test_the_later_parts_train_in_turn_and_change_nothing_else(
         main(["pack", f"{stage}/iter_{changes['train_cfg.max_iters']}.pth", f"{stage}/packed"])
         return f"{stage}/packed"
 
-    close_up = trained("close-up", dict(search=str(edge_folder)))
+    write_lines(data_root / "cases/coco_train.detected.jsonl", lines)
+    first_close_up = trained("close-up", dict(search=str(edge_folder)))
+    close_up = trained("close-up-again", dict(search=str(edge_folder), close_up=first_close_up))
     stopper = trained("stopper", dict(search=str(edge_folder)))
     sources = dict(search=str(edge_folder), close_up=close_up, stopper=stopper)
     judge = load_network(trained("judge", sources, segmenter=sam_folder)).state_dict()
@@ -163,6 +166,21 @@ def test_the_later_parts_train_in_turn_and_change_nothing_else(
         assert all(torch.equal(judge[key], weight) for key, weight in load_network(folder).state_dict().items())
     assert judge["judge.correction.weight"].any() and judge["close_up.reader.4.weight"].any()
     assert len(searches) == 5, "each image's evidence is gathered once"
+
+
+def test_the_close_up_and_the_judge_get_their_cases_from_different_images(
+    data_root, zero_shot_folder, monkeypatch, tmp_path
+):
+    data = shutil.copytree(data_root, tmp_path / "data")
+    tool = runpy.run_path(str(ROOT / "tools/make_judge_cases.py"))["main"]
+    # A random detector matches nothing under the real limits.
+    tool.__wrapped__.__globals__.update(SET_ASIDE=0.5, MIN_SCORE=0.0, MIN_IOU=0.001)
+    images = []
+    for options, file in ([], "judge/coco.detected"), (["--close-up"], "coco_train.detected"):
+        monkeypatch.setattr("sys.argv", ["tool", str(data), "--detector", str(zero_shot_folder("owlvit")), *options])
+        tool()
+        images.append({line["image"] for line in read_lines(data / f"cases/{file}.jsonl")})
+    assert all(images) and images[0].isdisjoint(images[1]) and len(images[0] | images[1]) == 5
 
 
 def test_the_thesis_s_head_trains_on_the_default_refiner_s_data(small_config, encoders):
