@@ -17,7 +17,7 @@ def run(options: Namespace) -> None:
     _check_outputs(options, document)
     _print_problems(document.problems)
     faults_of_the_file = len(document.problems)
-    # After the checks, since importing torch takes seconds.
+    # After the checks, since importing torch takes seconds. Loading imports it faster than the line below would.
     refiner = load_refiner(options) if document.entries else None
     from optibox_mm.bulk.job import refine_document
 

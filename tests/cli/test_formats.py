@@ -35,7 +35,7 @@ def seen(monkeypatch):
     """Makes the refiner move every box by MOVE, and lists the (pixels, box, phrase) that it was given."""
     calls = []
 
-    def move(_, images, boxes, phrases, steps, captions):
+    def move(_, images, boxes, phrases, steps, captions, reductions):
         for image, own, texts in zip(images, boxes, phrases, strict=True):
             calls.extend((image, box, phrase) for box, phrase in zip(own.tolist(), texts, strict=True))
         return [Refined(own + own.new_tensor(MOVE), own[:, 0] / 1000) for own in boxes]
