@@ -1,4 +1,6 @@
+import runpy
 import shutil
+import sys
 
 import pytest
 
@@ -9,6 +11,7 @@ from mmengine.registry import init_default_scope
 import optibox_mm.plugin  # noqa: F401
 
 # isort: split
+from made_data import ROOT
 from made_grounding import offline_config, write_data
 
 
@@ -30,3 +33,16 @@ def shipped(grounding_files, encoders, edge_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("OPTIBOX_DATA", str(grounding_files / "data"))
     shutil.copytree(grounding_files / "work_dirs", tmp_path / "work_dirs")
     return lambda name: offline_config(name, encoders, edge_folder)
+
+
+@pytest.fixture
+def run(monkeypatch):
+    """Runs a script of tools/, with some of its constants replaced."""
+
+    def run_script(name, *arguments, **replaced):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        main = runpy.run_path(str(ROOT / "tools" / name))["main"]
+        main.__wrapped__.__globals__.update(replaced)
+        main()
+
+    return run_script

@@ -1,12 +1,9 @@
 """The scripts in tools/experiments and tools/analysis, on made data and schedules of a few steps."""
 
-import runpy
-import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
-from made_data import ROOT, write_cases
+from made_data import write_cases
 from PIL import Image
 
 from optibox_mm.drawing import plots
@@ -16,17 +13,6 @@ from optibox_mm.scenes import make_scene
 
 BRIEF = {"train_cfg.max_iters": 2, "param_scheduler": []}
 FEW_SCENES = {f"{part}_dataloader.dataset.scenes": 4 for part in ("train", "val", "test")}
-
-
-@pytest.fixture
-def run(monkeypatch):
-    def run_script(name, *arguments, **replaced):
-        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        main = runpy.run_path(str(ROOT / "tools" / name))["main"]
-        main.__wrapped__.__globals__.update(replaced)
-        main()
-
-    return run_script
 
 
 def test_a_finished_run_is_reused_and_a_changed_one_is_not(monkeypatch):

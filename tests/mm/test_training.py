@@ -3,7 +3,6 @@
 import itertools
 import json
 import re
-import runpy
 import shutil
 import subprocess
 import sys
@@ -168,17 +167,13 @@ def test_the_later_parts_train_in_turn_and_change_nothing_else(
     assert len(searches) == 5, "each image's evidence is gathered once"
 
 
-def test_the_close_up_and_the_judge_get_their_cases_from_different_images(
-    data_root, zero_shot_folder, monkeypatch, tmp_path
-):
+def test_the_close_up_and_the_judge_get_their_cases_from_different_images(data_root, zero_shot_folder, run, tmp_path):
     data = shutil.copytree(data_root, tmp_path / "data")
-    tool = runpy.run_path(str(ROOT / "tools/make_judge_cases.py"))["main"]
     # A random detector matches nothing under the real limits.
-    tool.__wrapped__.__globals__.update(SET_ASIDE=0.5, MIN_SCORE=0.0, MIN_IOU=0.001)
+    limits = dict(SET_ASIDE=0.5, MIN_SCORE=0.0, MIN_IOU=0.001)
     images = []
     for options, file in ([], "judge/coco.detected"), (["--close-up"], "coco_train.detected"):
-        monkeypatch.setattr("sys.argv", ["tool", str(data), "--detector", str(zero_shot_folder("owlvit")), *options])
-        tool()
+        run("make_judge_cases.py", data, "--detector", zero_shot_folder("owlvit"), *options, **limits)
         images.append({line["image"] for line in read_lines(data / f"cases/{file}.jsonl")})
     assert all(images) and images[0].isdisjoint(images[1]) and len(images[0] | images[1]) == 5
 
