@@ -13,7 +13,7 @@ from optibox_mm.nn.devices import choose_device
 from optibox_mm.nn.precision import has_fast_half
 
 # Each table's module. Only the second needs MMDetection.
-TABLES = dict.fromkeys(("single_calls", "batches", "commands"), "time_refiner")
+TABLES = dict.fromkeys(("single_calls", "batches", "exported", "commands"), "time_refiner")
 TABLES |= dict.fromkeys(("detectors", "grounders", "training_steps"), "time_models")
 TABLES |= dict.fromkeys(("overheads", "labelling"), "time_jobs")
 

@@ -7,7 +7,10 @@ import time
 from itertools import cycle, islice
 from pathlib import Path
 
+import numpy as np
+import torch
 from sam import RandomMobileSam, SamRefiner
+from tokenizers import Tokenizer
 from workloads import Bench, Job, Rows, duration
 
 from optibox_mm import Refiner
@@ -54,6 +57,29 @@ def batches(bench: Bench) -> Rows:
         calls = [list(zip(*jobs[start : start + size], strict=True)) for start in range(0, len(jobs), size)]
         seconds = bench.seconds(refiner.refine_batch, calls) / size
         yield [str(size), duration(seconds), f"{1 / seconds:.0f}"]
+
+
+def exported(bench: Bench) -> Rows:
+    """On the processor, whatever the device."""
+    import onnxruntime
+
+    from optibox_mm.refiner.export.graph import onnx_model
+
+    yield ["boxes", "`Refiner` in float32", "its ONNX file"]
+    refiner, options = Refiner.from_pretrained(device="cpu", full_precision=True), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(onnx_model(refiner.network).SerializeToString(), options)
+    tokenizer = Tokenizer.from_str(session.get_modelmeta().custom_metadata_map["tokenizer"])
+
+    def run(image: Path, boxes: list[list[float]], phrases: list[str | None]) -> None:
+        tokens = tokenizer.encode_batch([phrase or "" for phrase in phrases])
+        ids, mask = np.array([[phrase.ids, phrase.attention_mask] for phrase in tokens], np.int64).swapaxes(0, 1)
+        pixels, corners = load_image(image), np.array(boxes, np.float32)
+        session.run(None, dict(image=pixels, boxes=corners, input_ids=ids, attention_mask=mask))
+
+    for boxes, count in ((1, 20), (5, 20), (100, 4)):
+        jobs = bench.jobs(count, boxes)
+        yield [str(boxes), *(duration(bench.seconds(call, jobs)) for call in (refiner, run))]
 
 
 def commands(bench: Bench) -> Rows:
