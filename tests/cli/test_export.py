@@ -66,6 +66,11 @@ def test_a_batch_gives_each_image_s_boxes_and_8_bit_weights_stay_small(tightener
     assert file.stat().st_size < 1.3 * (tmp_path / "small/model.safetensors").stat().st_size
 
 
+def test_the_runtime_loads_it_without_a_warning(exported, capfd):
+    onnxruntime.InferenceSession(exported[0])
+    assert capfd.readouterr().err == ""
+
+
 def test_the_file_names_no_path(exported):
     content = exported[0].read_bytes()
     assert str(ROOT).encode() not in content and b"site-packages" not in content

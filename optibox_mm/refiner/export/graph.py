@@ -80,11 +80,21 @@ def _traced(stage: nn.Module, inputs: Sequence[Tensor], free_axes: list[list[int
         warnings.simplefilter("ignore")
         program = torch.export.export(stage.eval(), tuple(inputs), dynamic_shapes=shapes, strict=False)
         exported: Any = torch.onnx.export(program, opset_version=OPSET, verbose=False)
-    # They hold stack traces, with this machine's paths.
-    for node in exported.model.graph.all_nodes():
-        node.metadata_props.clear()
+    _tidy(exported.model.graph)
     store_compactly((model := exported.model_proto).graph)
     return model
+
+
+def _tidy(graph: Any) -> None:
+    for node in graph.all_nodes():
+        # They hold stack traces, with this machine's paths.
+        node.metadata_props.clear()
+    # ONNX Runtime warns of the constants that a branch leaves unused, and of its shapes, which may be the example's.
+    used = {value for node in graph.all_nodes() for value in node.inputs}
+    for name in [name for name, constant in graph.initializers.items() if constant not in used]:
+        del graph.initializers[name]
+    for value in (value for branch in graph.subgraphs() for node in branch for value in node.outputs):
+        value.shape = value.shape if value.is_graph_output() else None
 
 
 def _for_each_image(single: onnx.GraphProto) -> onnx.GraphProto:
