@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence, Sized
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +20,6 @@ from optibox_mm.io.reduced import Reduced, decoded_for
 from optibox_mm.jobs.reading import read_ahead
 from optibox_mm.jobs.verdict import Trial, Verdict, judged
 from optibox_mm.refiner.default.close_up.network import EARLY_STAGES
-from optibox_mm.refiner.default.close_up.view import View
 from optibox_mm.refiner.default.network import Tightener
 from optibox_mm.refiner.network import RefineNetwork
 from optibox_mm.scoring import paired_iou
@@ -67,6 +65,17 @@ class Example(NamedTuple):
         return self._replace(truths=self.truths[rows], phrases=[self.phrases[row] for row in rows])
 
 
+class Cases(NamedTuple):
+    """``boxes`` are inputs for the example's truths: ``loose`` loosened ones, and then true ones."""
+
+    example: Example
+    boxes: Boxes
+    loose: int
+
+    def right(self) -> "Cases":
+        return Cases(self.example.taken(np.arange(self.loose, len(self.boxes))), self.boxes[self.loose :], 0)
+
+
 def examples_of(document: Document) -> list[Example]:
     """Every image is decoded now, so that a corrupt one cannot stop the training. It joins the problems."""
     examples: list[Example] = []
@@ -93,17 +102,16 @@ def finetune(network: RefineNetwork, examples: Sequence[Example], steps: int | N
     examples = [examples[number] for number in rng.permutation(len(examples))]
     held_out = min(MOST_HELD_OUT, max(2, round(HELD_OUT_SHARE * len(examples))))
     cases = [_cases(example, JUDGED_BOXES // held_out, rng) for example in examples[:held_out]]
-    before = [_tried(network, *case) for case in cases]
+    before = [_tried(network, case) for case in cases]
     if isinstance(network, Tightener) and steps is None and network.settings.resolution > QUICK_RESOLUTION:
-        network.settings = replace(network.settings, resolution=QUICK_RESOLUTION)
-        network.view = View(QUICK_RESOLUTION, network.settings.depth).to(network.device)
+        network.change(resolution=QUICK_RESOLUTION)
     _train(network, examples[held_out:], steps or STEPS, amp, rng)
     if isinstance(network, Tightener):
         if network.settings.steps > 1:
             # It learnt one step, and a second would take off the usual margin again. A look in a mirror replaces that.
-            network.settings = replace(network.settings, steps=1, flip=True)
+            network.change(steps=1, flip=True)
         _choose_min_gain(network, cases)
-    return judged(before, [_tried(network, *case) for case in cases])
+    return judged(before, [_tried(network, case) for case in cases])
 
 
 def _train(network: RefineNetwork, examples: Sequence[Example], steps: int, amp: bool, rng: Generator) -> None:
@@ -133,15 +141,14 @@ def _optimizer(network: RefineNetwork, boxes: int) -> torch.optim.Optimizer:
     return torch.optim.Adam(groups, fused=True)
 
 
-def _choose_min_gain(network: Tightener, cases: Sequence[tuple[Example, Boxes]]) -> None:
+def _choose_min_gain(network: Tightener, cases: Sequence[Cases]) -> None:
     """The network is too sure of itself on images that it has not seen, most of all where labels vary."""
-    right = [example.taken(np.flatnonzero((boxes == example.truths).all(1))) for example, boxes in cases]
 
     def kept(min_gain: float) -> float:
-        network.settings = replace(network.settings, min_gain=min_gain)
-        return np.concatenate([_tried(network, example, example.truths).right for example in right]).mean()
+        network.change(min_gain=min_gain)
+        return np.concatenate([_tried(network, case.right()).right for case in cases]).mean()
 
-    network.settings = replace(network.settings, min_gain=MIN_GAINS[bisect_left(MIN_GAINS[:-1], KEPT_IOU, key=kept)])
+    network.change(min_gain=MIN_GAINS[bisect_left(MIN_GAINS[:-1], KEPT_IOU, key=kept)])
 
 
 def loosened(truths: Boxes, rng: Generator) -> Boxes:
@@ -174,18 +181,19 @@ def _sample(example: Example, shift: float, rng: Generator) -> tuple[Tensor, Ten
     return image, torch.tensor(boxes).float(), phrases, torch.tensor(truths).float()
 
 
-def _cases(example: Example, count: int, rng: Generator) -> tuple[Example, Boxes]:
+def _cases(example: Example, count: int, rng: Generator) -> Cases:
     """``count`` loosened boxes, and then up to half as many true ones, each at most once."""
     rows = _drawn(example.truths, count, rng)
     right = rows[: min(len(example.truths), max(1, count // 2))]
     boxes = np.concatenate([loosened(example.truths[rows], rng), example.truths[right]])
-    return example.taken(np.concatenate([rows, right])), boxes
+    return Cases(example.taken(np.concatenate([rows, right])), boxes, count)
 
 
 @torch.no_grad()
-def _tried(network: RefineNetwork, example: Example, boxes: Boxes) -> Trial:
+def _tried(network: RefineNetwork, cases: Cases) -> Trial:
+    example, boxes, loose = cases
     image, reduction = example.pixels()
     (result,) = network.eval()([image], [torch.tensor(boxes).float()], [example.phrases], reductions=[reduction])
-    ious, is_right = paired_iou(result.boxes.cpu().numpy(), example.truths), (boxes == example.truths).all(1)
+    ious = paired_iou(result.boxes.cpu().numpy(), example.truths)
     inside = boxes.clip(0, [reduction * image.shape[2], reduction * image.shape[1]] * 2)
-    return Trial(paired_iou(inside, example.truths)[~is_right], ious[~is_right], ious[is_right])
+    return Trial(paired_iou(inside, example.truths)[:loose], ious[:loose], ious[loose:])

@@ -1,7 +1,7 @@
 """The default refiner: search if asked, refine in steps, then keep or replace."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -67,6 +67,11 @@ class Tightener(RefineNetwork):
         self.phrase_encoder = WordVectors(settings.words)
         self.close_up = CloseUp(WordVectors.channels + SIZE_VALUES, settings.depth)
         self.view = View(settings.resolution, settings.depth)
+
+    def change(self, **settings: Any) -> None:
+        """Replace settings that no weight depends on."""
+        self.settings = replace(self.settings, **settings)
+        self.view = View(self.settings.resolution, self.settings.depth).to(self.device).train(self.training)
 
     def init_weights(self) -> None:
         # These import transformers, which takes seconds.
