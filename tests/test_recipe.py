@@ -93,8 +93,8 @@ def test_one_command_makes_a_refiner_and_continues_after_a_stop(
     public_root, tightener_settings, sam_folder, zero_shot_folder, tmp_path, monkeypatch
 ):
     make, training, cases = map(import_module, ("make", "training", "cases"))
-    monkeypatch.setattr(make, "SETTINGS", tightener_settings)
-    plan = replace(make.PLANS["gpu"], rounds=[[(64, 1), (32, 1)]], frozen=["patches"])
+    monkeypatch.setattr(make, "SETTINGS", tightener_settings | dict(depth=2))
+    plan = replace(make.PLANS["gpu"], rounds=[[(64, 2), (32, 1)]], frozen=["patches"], cut_depth=1)
     monkeypatch.setattr(make, "PLANS", dict(processor=plan))
     monkeypatch.setattr(make, "load_sam", lambda _: load_sam(sam_folder))
     monkeypatch.setattr(make, "write_cases", lambda *paths: cases.write_cases(*paths, zero_shot_folder("owlvit")))
@@ -121,7 +121,8 @@ def test_one_command_makes_a_refiner_and_continues_after_a_stop(
         make.main()
     monkeypatch.setattr(import_module("segment"), "segmented", lambda *_: pytest.fail("masks were made again"))
     make.main()
-    assert len(draws) == 4 and load_network(tmp_path / "out").close_up.reader[4].weight.any()
+    made = load_network(tmp_path / "out").close_up
+    assert len(draws) == 5 and made.reader[4].weight.any() and len(made.stages[2]) == 1
     images = {
         name: {line["image"][-5] for line in read_lines(public_root / f"cases/coco_{name}.owlvit.jsonl")}
         for name in ("train", "val")

@@ -28,7 +28,7 @@ def default():
 
 
 @pytest.mark.parametrize("is_half", [False, True])
-@pytest.mark.parametrize("preset", ["fast", "default", "precise"])
+@pytest.mark.parametrize("preset", ["fast", "default", "precise", "apache"])
 def test_each_preset_tightens_coins_in_each_precision(preset, is_half, device, monkeypatch):
     monkeypatch.setattr("optibox_mm.refiner.network.has_fast_half", lambda device: is_half)
     # bfloat16 is slow where it is emulated.

@@ -20,7 +20,7 @@ FORMAT_VERSION = 2
 # From version 2, a matrix may be 8-bit integers, with a scale for each row under its name and this ending.
 SCALE_ENDING = ":scale"
 # Smaller matrices would save little, and rounding errors average out less in them.
-SMALLEST_8_BIT = 100_000
+SMALLEST_8_BIT = 256 * 256
 CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
 # Where torch keeps what a module's ``get_extra_state`` returns.
 EXTRA_STATE_KEY = "_extra_state"

@@ -22,6 +22,7 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
     "fast": ("default", {"resolution": 96, "steps": 1}),
     "default": ("default", {}),
     "precise": ("default", {"flip": True}),
+    "apache": ("apache", {}),
     "search": ("search", {}),
 }
 # Each network's module. All but the first take seconds to import.

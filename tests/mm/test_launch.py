@@ -211,3 +211,10 @@ def test_known_overlaps(name, search, expected):
     config.model.refine_head.search = search
     assert config.default_hooks.overlap.type == "OverlapNoticeHook"
     assert list(dict.fromkeys(overlaps(config.model, config.test_dataloader.dataset))) == expected
+
+
+@pytest.mark.parametrize(("search", "expected"), [(False, []), (True, [SHIPPED_ON_COCO])])
+def test_the_clean_weights_overlap_only_through_the_search(search, expected):
+    config = Config.fromfile(optibox_mm.config("refined/detr_refined.py"))
+    config.model.refine_head.update(pretrained="apache", search=search)
+    assert list(overlaps(config.model, config.test_dataloader.dataset)) == expected

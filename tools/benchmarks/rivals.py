@@ -18,6 +18,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "fast": {"name": "fast"},
     "default": {},
     "precise": {"name": "precise"},
+    "apache": {"name": "apache"},
     "one step": {"steps": 1},
     "min_gain=0": {"min_gain": 0.0},
     "min_gain=0.05": {"min_gain": 0.05},
@@ -32,7 +33,7 @@ SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)
 @one_line_messages()
 def main() -> None:
     parser = suite_parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=["sam", *VARIANTS], default=["sam", "fast", "default", "precise"])
+    parser.add_argument("--only", nargs="+", choices=["sam", *VARIANTS], default=["sam", *list(VARIANTS)[:4]])
     options, results = parser.parse_args(), {}
     for name in options.only:
         suite = read_suite(options.data, SEARCHING if name == "search" else options.cases)

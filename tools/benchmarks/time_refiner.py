@@ -26,7 +26,7 @@ optibox_mm.Refiner.from_pretrained(**options)(*job)
 """
 # The peak that wait4 reports for a child is never below its parent's size.
 PRINT_PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))\n"
-PRESETS = "fast", "default", "precise"
+PRESETS = "fast", "default", "precise", "apache"
 # The image, its boxes, and how many images the quick and the slow contenders are timed on.
 LOADS = [
     ("thumbnail", 5, 20, 2),
@@ -44,7 +44,7 @@ def single_calls(bench: Bench) -> Rows:
     for size, boxes, count, slow_count in LOADS:
         jobs, few = bench.jobs(count, boxes, size), bench.jobs(slow_count, boxes, size)
         sam, mobile_sam = (bench.seconds(rival, few) for rival in rivals)
-        ours = map(bench.seconds, refiners, (jobs, jobs, few))
+        ours = map(bench.seconds, refiners, (jobs, jobs, few, jobs))
         compared = (f"{duration(seconds)}, {sam / seconds:.1f}×" for seconds in (mobile_sam, *ours))
         yield [size, str(boxes), duration(sam), *compared]
 

@@ -1,4 +1,4 @@
-"""Train the default refiner on clean data, from a data root to a folder. Run it again to continue after a stop."""
+"""Train the `apache` refiner on clean data, from a data root to a folder. Run it again to continue after a stop."""
 
 import argparse
 import hashlib
@@ -26,11 +26,12 @@ from optibox_mm.io.writing import check_output_folder
 from optibox_mm.nn.devices import choose_device
 from optibox_mm.refiner.default.close_up.sam_start import load_sam
 from optibox_mm.refiner.default.network import Tightener, TightenerSettings
-from optibox_mm.refiner.folder import PRESETS, describe
+from optibox_mm.refiner.folder import describe, fitted
 
 # The files whose relative errors are replayed, and how often each counts. The last two hold published predictions.
 ERROR_FILES = {"coco_train.owlvit": 40, "coco_choose.models": 1, "refcoco_val.models": 1}
-SETTINGS: dict[str, Any] = PRESETS["default"][1]
+# On the sets that were set aside, a second step moved right boxes further and loose ones no closer.
+SETTINGS: dict[str, Any] = {"steps": 1}
 ADJUSTABLE = "iterations", "batch_size", "generated"
 
 
@@ -64,10 +65,12 @@ def main() -> None:
     network.to(device)
     batches = Batches(made_scenes(photos, plan.generated), plan.shares, _errors(options.data), network.phrase_encoder)
 
-    # Another plan or other data starts again.
-    run = hashlib.sha256(json.dumps([asdict(plan), batches.truths.tolist()]).encode()).hexdigest()[:12]
-    train(network.close_up, batches, plan, options.work_dir / f"{run}.pth")
-    save_folder(options.out, describe(network), network.state_dict(), bits=8)
+    for run in plan.runs():
+        # Another plan or other data starts again.
+        name = hashlib.sha256(json.dumps([asdict(plan), asdict(run), batches.truths.tolist()]).encode()).hexdigest()
+        train(network.close_up, batches, run, options.work_dir / f"{name[:12]}.pth")
+    result = Tightener(replace(network.settings, depth=plan.cut_depth or network.settings.depth))
+    save_folder(options.out, describe(result), fitted(network.state_dict(), result), bits=8)
     print(f"Wrote {options.out}")
 
 

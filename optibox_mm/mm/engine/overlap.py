@@ -35,7 +35,7 @@ class OverlapNoticeHook(Hook):
 def overlaps(model: ConfigDict, dataset: ConfigDict) -> Iterator[str]:
     model = model.get("module", model)
     head, detector = model.get("refine_head", {}), model.get("detector", model)
-    is_shipped = head.get("search") in (True, "search") or head.get("pretrained") in PRESETS
+    is_shipped = head.get("search") in (True, "search") or head.get("pretrained") in PRESETS.keys() - {"apache"}
     for source in datasets_in(dataset):
         annotations = str(source.get("ann_file")).lower()
         is_coco = any(mark in f"{annotations} {source.get('data_prefix')}" for mark in COCO_MARKS)
