@@ -33,7 +33,9 @@ SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)
 @one_line_messages()
 def main() -> None:
     parser = suite_parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=["sam", *VARIANTS], default=["sam", *list(VARIANTS)[:4]])
+    parser.add_argument(
+        "--only", nargs="+", choices=["sam", *VARIANTS], default=["sam", "fast", "default", "precise", "apache"]
+    )
     options, results = parser.parse_args(), {}
     for name in options.only:
         suite = read_suite(options.data, SEARCHING if name == "search" else options.cases)

@@ -40,11 +40,11 @@ LOADS = [
 def single_calls(bench: Bench) -> Rows:
     yield ["image", "boxes", "SAM 2.1 tiny", "MobileSAM", *(f"`{name}`" for name in PRESETS)]
     rivals = SamRefiner(bench.device, name=bench.sam), RandomMobileSam(bench.device)
-    refiners = [Refiner.from_pretrained(name, device=bench.device) for name in PRESETS]
+    refiners = {name: Refiner.from_pretrained(name, device=bench.device) for name in PRESETS}
     for size, boxes, count, slow_count in LOADS:
         jobs, few = bench.jobs(count, boxes, size), bench.jobs(slow_count, boxes, size)
         sam, mobile_sam = (bench.seconds(rival, few) for rival in rivals)
-        ours = map(bench.seconds, refiners, (jobs, jobs, few, jobs))
+        ours = (bench.seconds(refiner, few if name == "precise" else jobs) for name, refiner in refiners.items())
         compared = (f"{duration(seconds)}, {sam / seconds:.1f}×" for seconds in (mobile_sam, *ours))
         yield [size, str(boxes), duration(sam), *compared]
 

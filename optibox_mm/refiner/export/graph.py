@@ -94,7 +94,8 @@ def _tidy(graph: Any) -> None:
     for name in [name for name, constant in graph.initializers.items() if constant not in used]:
         del graph.initializers[name]
     for value in (value for branch in graph.subgraphs() for node in branch for value in node.outputs):
-        value.shape = value.shape if value.is_graph_output() else None
+        if not value.is_graph_output():
+            value.shape = None
 
 
 def _for_each_image(single: onnx.GraphProto) -> onnx.GraphProto:
