@@ -1,6 +1,9 @@
+import itertools
 import runpy
 import shutil
 import sys
+import time
+from unittest.mock import Mock, patch
 
 import pytest
 
@@ -22,6 +25,14 @@ def mmdet_scope(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # Laying out a config's text takes most of a small run's time.
     monkeypatch.setattr("mmengine.config.config.FormatCode", lambda text, **_: (text, False), raising=False)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def a_second_for_each_run():
+    """mmengine names a run by its second. Runs of one name share a logger, and so an earlier test's closed stdout."""
+    clock = Mock(wraps=time, time=itertools.count(int(time.time())).__next__)
+    with patch("mmengine.runner.runner.time", clock):
+        yield
 
 
 @pytest.fixture(scope="session")
