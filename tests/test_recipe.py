@@ -9,7 +9,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 import torch
-from made_data import ROOT, read_lines, scene, write_coco
+from made_data import COLOURS, ROOT, read_lines, scene, write_coco
 from PIL import Image
 from torch.nn import functional
 
@@ -84,7 +84,7 @@ def test_turned_copies_keep_their_boxes_on_their_objects(public_root, seed, monk
     made = scenes.Studio(import_module("sources").read_photos(public_root)).turned(np.random.default_rng(seed))
     assert made.things
     for thing in made.things:
-        colour = {"red": (40, 40, 220), "green": (70, 190, 40), "blue": (230, 70, 50)}[thing.phrase.split()[0]]
+        colour = COLOURS[thing.phrase.split()[0]][::-1]
         is_object = torch.from_numpy(np.abs(made.image.astype(int) - colour).max(2) < 30)
         assert overlap(mask_extents(is_object[None]), torch.tensor([thing.box])) > 0.85
 
@@ -94,7 +94,10 @@ def test_one_command_makes_a_refiner_and_continues_after_a_stop(
 ):
     make, training, cases = map(import_module, ("make", "training", "cases"))
     monkeypatch.setattr(make, "SETTINGS", tightener_settings | dict(depth=2))
-    plan = replace(make.PLANS["gpu"], rounds=[[(64, 2), (32, 1)]], frozen=["patches"], cut_depth=1)
+    (run,) = make.PLANS["gpu"].runs
+    runs = [replace(run, rounds=[[(64, 2), (32, 1)]], iterations=30), replace(run, rounds=[[(32, 1)]], iterations=10)]
+    plan = replace(make.PLANS["gpu"], runs=runs, frozen=["patches"])
+    monkeypatch.setattr(make, "DEFAULT_DETECTOR", zero_shot_folder("owlvit"))
     monkeypatch.setattr(make, "PLANS", dict(processor=plan))
     monkeypatch.setattr(make, "load_sam", lambda _: load_sam(sam_folder))
     monkeypatch.setattr(make, "write_cases", lambda *paths: cases.write_cases(*paths, zero_shot_folder("owlvit")))
@@ -105,7 +108,7 @@ def test_one_command_makes_a_refiner_and_continues_after_a_stop(
     (public_root / "cases").mkdir()
     (public_root / "cases/coco_val.detr.jsonl").touch()
     monkeypatch.setattr(training, "CHECKPOINT_INTERVAL", 2)
-    options = ["--work-dir", tmp_path / "work", "--iterations", 3, "--batch-size", 4, "--generated", 12]
+    options = ["--work-dir", tmp_path / "work", "--iterations", 4, "--batch-size", 4, "--generated", 12]
     monkeypatch.setattr("sys.argv", ["make", *map(str, [public_root, tmp_path / "out", *options])])
 
     draws, draw = [], make.Batches.draw
@@ -120,6 +123,7 @@ def test_one_command_makes_a_refiner_and_continues_after_a_stop(
     with pytest.raises(SystemExit):
         make.main()
     monkeypatch.setattr(import_module("segment"), "segmented", lambda *_: pytest.fail("masks were made again"))
+    monkeypatch.setattr(import_module("detect"), "detected", lambda *_: pytest.fail("the detector ran again"))
     make.main()
     made = load_network(tmp_path / "out").close_up
     assert len(draws) == 5 and made.reader[4].weight.any() and len(made.stages[2]) == 1
@@ -134,10 +138,35 @@ def test_a_batch_s_boxes_are_near_their_truths_and_some_are_right(public_root, t
     made = import_module("generate").made_scenes(import_module("sources").read_photos(public_root), 0)
     words: WordVectors = load_network(tightener_folder).phrase_encoder.to(device)
     errors = torch.tensor([[[1.0, 0, 11, 10], [0, 0, 10, 10]]])
-    batch = import_module("batches").Batches(made, dict(coco=1), errors, words).draw(2000)
+    batch = import_module("batches").Batches(made, dict(coco=1), errors, words).draw(2000, 0.5)
     ious = overlap(batch.queries.boxes, batch.truths)
     assert ious.min() > 0.3 and 0.05 < (ious > 0.999).float().mean() < 0.2 and batch.masks.mean() > 0.95
     assert 0.1 < (batch.queries.phrases == 0).all(1).float().mean() < 0.2
+
+
+def colour_detector(image, phrases):
+    """Finds the outer bounds of each colour in each quarter of the picture, a little too wide."""
+    pixels, boxes, scores = torch.from_numpy(np.array(image)).int(), [], []
+    for number, phrase in enumerate(phrases):
+        is_colour = (pixels - torch.tensor(COLOURS[phrase.split()[-2]])).abs().amax(2) < 30
+        for quarter in torch.eye(4).view(4, 1, 2, 2):
+            mask = is_colour & functional.interpolate(quarter[None], is_colour.shape)[0, 0].bool()
+            boxes.append(mask_extents(mask[None])[0] + torch.tensor([0, 0, 12, 0]))
+            scores.append(torch.eye(len(phrases))[number] * mask.any())
+    return torch.stack(boxes), torch.stack(scores)
+
+
+def test_things_on_a_shared_sheet_are_shown_with_their_own_detections(public_root, tightener_folder, tmp_path, device):
+    photos = [photo._replace(source="coco_lowres") for photo in import_module("sources").read_photos(public_root)]
+    photos = import_module("detect").with_detections(photos, colour_detector, tmp_path)
+    things = [thing for photo in photos for thing in photo.things]
+    found, truths = torch.tensor([[*thing.detections, thing.box] for thing in things]).unbind(1)
+    torch.testing.assert_close(found, truths + torch.tensor([0, 0, 12 * 160 / 384, 0]), atol=1.5, rtol=0)
+
+    made = import_module("generate").made_scenes(photos, 0)
+    words, no_errors = load_network(tightener_folder).phrase_encoder.to(device), truths[:1, None].expand(1, 2, 4)
+    batch = import_module("batches").Batches(made, dict(coco=1), no_errors, words).draw(2000, 1.0)
+    assert (batch.queries.boxes - batch.truths).median(0).values.tolist() == pytest.approx([0, 0, 5, 0], abs=1)
 
 
 @pytest.mark.hub

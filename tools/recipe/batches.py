@@ -23,6 +23,8 @@ INPUTS = {"replayed": 0.48, "rough": 0.36, "own output": 0.08, "nearly right": 0
 # What stands in for a thing's name. A thing without one gets nonsense in half of the cases.
 NO_PHRASE_RATE, OTHER_NAME_RATE, NONSENSE_RATE = 0.12, 0.05, 0.07
 MIN_INPUT_IOU = 0.45
+# So that no detection is learnt by heart: the share of its edges that another input gives, and noise in sides.
+OTHER_EDGE_RATE, DETECTION_NOISE = 0.12, 0.01
 
 
 class Batch(NamedTuple):
@@ -49,6 +51,11 @@ class Batches:
         self.masks = torch.from_numpy(np.stack([mask for scene in scenes for mask in scene.masks])).to(device)
         self.words, self.phrases = words, words([thing.phrase for thing in things])
         self.cumulative_chances = torch.from_numpy(_chances(scenes, shares).cumsum()[:-1]).to(device)
+        counts = torch.tensor([len(thing.detections) for thing in things], device=device)
+        self.detection_counts, self.first_detections = counts, counts.cumsum(0) - counts
+        # A last row gives the things without a detection one to point at.
+        detections = [*(box for thing in things for box in thing.detections), [0.0] * 4]
+        self.detections = torch.tensor(detections, device=device)
         self.outputs = self.truths.clone()
         self.input_bounds = torch.tensor(list(INPUTS.values()), device=device).cumsum(0)[:-1]
 
@@ -56,10 +63,10 @@ class Batches:
         self.error_areas, order = sizes(truths).prod(1).sort()
         self.errors = ((boxes - truths) / sizes(truths).repeat(1, 2))[order]
 
-    def draw(self, count: int) -> Batch:
+    def draw(self, count: int, detected_share: float) -> Batch:
         rows = torch.searchsorted(self.cumulative_chances, self._uniform(count)[:, 0].double())
         truths, image_sizes = self.truths[rows], self.image_sizes[rows]
-        boxes = clip(self._inputs(truths, self.outputs[rows]), image_sizes)
+        boxes = clip(self._detected(rows, self._inputs(truths, self.outputs[rows]), detected_share), image_sizes)
         boxes = torch.where(overlap(boxes, truths)[:, None] > MIN_INPUT_IOU, boxes, boxes.lerp(truths, 0.6))
         queries = Queries(boxes, self.image_index[rows], image_sizes, self._phrases(rows))
         return Batch(rows, queries, truths, self.masks[rows] / 255)
@@ -83,6 +90,14 @@ class Batches:
         )
         chosen = torch.bucketize(self._uniform(count), self.input_bounds)
         return choices.gather(1, chosen[..., None].expand(-1, 1, 4))[:, 0]
+
+    def _detected(self, rows: Tensor, others: Tensor, share: float) -> Tensor:
+        counts = self.detection_counts[rows]
+        # Squared, so that surer boxes come more often.
+        boxes = self.detections[self.first_detections[rows] + (self._uniform(len(rows))[:, 0] ** 2 * counts).long()]
+        boxes = boxes + DETECTION_NOISE * torch.randn_like(boxes) * sizes(boxes).repeat(1, 2)
+        is_used = (counts[:, None] > 0) & (self._uniform(len(rows)) < share)
+        return torch.where(is_used & (torch.rand_like(boxes) > OTHER_EDGE_RATE), boxes, others)
 
     def _phrases(self, rows: Tensor) -> Tensor:
         names, chance = self.phrases[rows], self._uniform(len(rows))

@@ -11,6 +11,7 @@ import cv2
 import torch
 from batches import Batches
 from cases import write_cases
+from detect import with_detections
 from generate import made_scenes
 from plans import PLANS
 from segment import with_masks
@@ -19,11 +20,13 @@ from splits import write_splits
 from training import train
 
 from optibox_mm.cli import one_line_messages
+from optibox_mm.cli.arguments import DEFAULT_DETECTOR
 from optibox_mm.errors import InputError
 from optibox_mm.formats import native
 from optibox_mm.io.weight_folders import save_folder
 from optibox_mm.io.writing import check_output_folder
 from optibox_mm.nn.devices import choose_device
+from optibox_mm.nn.zero_shot import ZeroShotDetector
 from optibox_mm.refiner.default.close_up.sam_start import load_sam
 from optibox_mm.refiner.default.network import Tightener, TightenerSettings
 from optibox_mm.refiner.folder import describe, fitted
@@ -32,7 +35,7 @@ from optibox_mm.refiner.folder import describe, fitted
 ERROR_FILES = {"coco_train.owlvit": 40, "coco_choose.models": 1, "refcoco_val.models": 1}
 # On the sets that were set aside, a second step moved right boxes further and loose ones no closer.
 SETTINGS: dict[str, Any] = {"steps": 1}
-ADJUSTABLE = "iterations", "batch_size", "generated"
+ADJUSTABLE = "batch_size", "generated"
 
 
 @one_line_messages()
@@ -42,6 +45,7 @@ def main() -> None:
     parser.add_argument("out", type=Path, help="the refiner folder to create")
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/recipe"), help="keeps masks and checkpoints")
     parser.add_argument("--plan", choices=list(PLANS), default="processor")
+    parser.add_argument("--iterations", type=int, help="shared among the plan's runs")
     for name in ADJUSTABLE:
         parser.add_argument(f"--{name.replace('_', '-')}", type=int, help="replaces the plan's")
     parser.add_argument("--most-images", type=int, default=5000, help="of COCO's, when the split is written")
@@ -49,6 +53,7 @@ def main() -> None:
     options = parser.parse_args()
     changes = {name: value for name in ADJUSTABLE if (value := getattr(options, name)) is not None}
     plan = replace(PLANS[options.plan], **changes)
+    plan = plan.with_iterations(options.iterations) if options.iterations else plan
     check_output_folder(options.out)
     # OpenCV's threads would not survive the fork of the scene makers.
     cv2.setNumThreads(0)
@@ -57,6 +62,7 @@ def main() -> None:
     write_splits(options.data, options.most_images)
     photos = read_photos(options.data)
     write_cases(options.data, device)
+    photos = with_detections(photos, ZeroShotDetector(DEFAULT_DETECTOR).to(device), options.work_dir)
     torch.manual_seed(0)
     network = Tightener(TightenerSettings(**SETTINGS))
     network.init_weights()
@@ -65,11 +71,12 @@ def main() -> None:
     network.to(device)
     batches = Batches(made_scenes(photos, plan.generated), plan.shares, _errors(options.data), network.phrase_encoder)
 
-    for run in plan.runs():
-        # Another plan or other data starts again.
-        name = hashlib.sha256(json.dumps([asdict(plan), asdict(run), batches.truths.tolist()]).encode()).hexdigest()
-        train(network.close_up, batches, run, options.work_dir / f"{name[:12]}.pth")
-    result = Tightener(replace(network.settings, depth=plan.cut_depth or network.settings.depth))
+    for count, run in enumerate(plan.runs, 1):
+        # A run starts again if the data, or the plan up to it, has changed.
+        history = json.dumps([asdict(replace(plan, runs=plan.runs[:count])), batches.truths.tolist()])
+        checkpoint = options.work_dir / f"{hashlib.sha256(history.encode()).hexdigest()[:12]}.pth"
+        train(network.close_up, batches, plan, run, checkpoint)
+    result = Tightener(replace(network.settings, depth=plan.runs[-1].depth))
     save_folder(options.out, describe(result), fitted(network.state_dict(), result), bits=8)
     print(f"Wrote {options.out}")
 

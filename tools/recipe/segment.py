@@ -1,6 +1,5 @@
 """Model-made labels: SAM 2.1's confident masks, for the labelled boxes and for objects and parts of every kind."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +7,12 @@ import cv2
 import numpy as np
 import torch
 from sources import Photo, Thing, as_outline
+from stored import stored_results
 from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou, nms
-from tqdm import tqdm
 
 from optibox_mm.io.images import load_image
-from optibox_mm.jobs.resume import opened_progress
 from optibox_mm.nn.boxes import mask_extents, overlap, sizes
 from optibox_mm.nn.normalise import Normalise
 from optibox_mm.nn.precision import fastest_precision
@@ -26,19 +24,12 @@ MIN_SCORE, MIN_STABILITY = 0.55, 0.88
 # A mask outlines a labelled box from the first IoU. Another mask of over the second would contradict a label or a mask.
 MIN_AGREEMENT, MAX_OVERLAP = 0.8, 0.55
 SMALLEST_SIDE, LARGEST_SHARE = 12, 0.7
-THREADS = 2
 
 
 def with_masks(photos: list[Photo], sam: Any, work_dir: Path) -> list[Photo]:
-    """Each photo's masks are stored as they are made."""
-    sharp = {f"{photo.source}/{photo.path.name}".encode(): photo for photo in photos if photo.source != "coco_lowres"}
-    with opened_progress(work_dir / "masks") as progress, ThreadPoolExecutor(THREADS) as pool:
-        new = [key for key in sharp if progress.get(key) is None]
-        results = pool.map(lambda key: segmented(sam, sharp[key]), new)
-        for key, result in zip(new, tqdm(results, "masks", len(new), disable=None), strict=True):
-            progress.put(key, result)
-        found = {photo.path: progress.get(key) for key, photo in sharp.items()}
-    return [_joined(photo, *found[photo.path]) if photo.path in found else photo for photo in photos]
+    sharp = {photo.key: photo for photo in photos if photo.source != "coco_lowres"}
+    found = stored_results(lambda photo: segmented(sam, photo), sharp, work_dir / "masks")
+    return [_joined(photo, *found[photo.key]) if photo.key in found else photo for photo in photos]
 
 
 def _joined(photo: Photo, outlines: dict[str, Any], others: list[Any]) -> Photo:

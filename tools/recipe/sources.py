@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,12 +36,17 @@ class Thing(NamedTuple):
     phrase: str | None
     outline: Outline
     source: str
+    detections: Sequence[Sequence[float]] = ()
 
 
 class Photo(NamedTuple):
     path: Path
     source: str
     things: list[Thing]
+
+    @property
+    def key(self) -> str:
+        return f"{self.source}/{self.path.name}"
 
 
 def read_photos(data: Path) -> list[Photo]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 from batches import Batch, Batches, any_colours
-from plans import Plan
+from plans import Plan, Run
 from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
@@ -21,20 +21,21 @@ RATE_FACTORS = {"patches": 0.4, "places": 0.4, "stages": 0.4, "reader": 5.0, "pr
 WARM_UP_SHARE, CHECKPOINT_INTERVAL = 0.03, 100
 
 
-def train(close_up: CloseUp, batches: Batches, plan: Plan, checkpoint: Path) -> None:
+def train(close_up: CloseUp, batches: Batches, plan: Plan, run: Run, checkpoint: Path) -> None:
     """Continues from ``checkpoint`` if that exists."""
     device = batches.truths.device
-    rounds = [[_TrainingView(*view).to(device) for view in views] for views in plan.rounds]
+    rounds = [[_TrainingView(*view).to(device) for view in views] for views in run.rounds]
     for name in plan.frozen:
         close_up.get_submodule(name).requires_grad_(False)
     optimiser = _optimiser(close_up.train(), plan)
     first = _restore(checkpoint, close_up, optimiser) if checkpoint.exists() else 0
     torch.manual_seed(first)
-    for iteration in tqdm(range(first, plan.iterations), "training", plan.iterations, initial=first, disable=None):
-        done = (iteration + 0.5) / plan.iterations
+    for iteration in tqdm(range(first, run.iterations), "training", run.iterations, initial=first, disable=None):
+        done = (iteration + 0.5) / run.iterations
         for group in optimiser.param_groups:
-            group["lr"] = plan.rate * group["factor"] * min(done / WARM_UP_SHARE, 1 - done)
-        batch, teacher, views = batches.draw(plan.batch_size), None, rounds[iteration % len(rounds)]
+            group["lr"] = run.rate * group["factor"] * min(done / WARM_UP_SHARE, 1 - done)
+        batch = batches.draw(plan.batch_size, run.detected_share)
+        teacher, views = None, rounds[iteration % len(rounds)]
         for position, view in enumerate(views):
             with fastest_precision(device):
                 look = view(
@@ -51,7 +52,7 @@ def train(close_up: CloseUp, batches: Batches, plan: Plan, checkpoint: Path) -> 
         nn.utils.clip_grad_norm_(close_up.parameters(), 3.0)
         optimiser.step()
         optimiser.zero_grad()
-        if (iteration + 1) % CHECKPOINT_INTERVAL == 0 or iteration + 1 == plan.iterations:
+        if (iteration + 1) % CHECKPOINT_INTERVAL == 0 or iteration + 1 == run.iterations:
             _save(checkpoint, close_up, optimiser, iteration + 1)
     close_up.eval()
 
