@@ -42,6 +42,16 @@ def test_right_boxes_among_like_objects_hardly_move(default, phrase):
     assert paired_iou(default(skimage.data.coins(), COINS, [phrase] * len(COINS)).boxes, COINS).min() > 0.93
 
 
+def test_only_a_box_whose_pixels_all_fit_gets_a_small_crop():
+    def refined(**changes):
+        return Refiner.from_pretrained("apache", min_gain=-1, **changes)(skimage.data.coins(), boxes).boxes
+
+    boxes = [[130, 30, 175, 75], [130, 30, 176, 70], [305, 12, 340, 75], [250, 100, 290, 140]]
+    small, large = (refined(resolution=side, small_crops=False) for side in (64, 128))
+    expected = torch.stack([small[0], large[1], large[2], small[3]])
+    assert (refined(small_crops=True) - expected).abs().max() < 0.01 < (small - large).abs().amax(1).min()
+
+
 def test_a_box_on_a_still_video_stays_still(default):
     photo, (loose, _) = skimage.data.coins(), loosened(COINS)
     frames = (photo + np.random.default_rng(0).normal(0, 1, (3, *photo.shape))).clip(0, 255).astype(np.uint8)

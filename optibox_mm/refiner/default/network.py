@@ -1,6 +1,6 @@
 """The default refiner: search if asked, refine in steps, then keep or replace."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from optibox_mm.errors import InputError
-from optibox_mm.nn.boxes import clip, confine, overlap
-from optibox_mm.nn.chunks import by_column, in_chunks, take, updated_where
+from optibox_mm.nn.boxes import clip, confine, overlap, sizes
+from optibox_mm.nn.chunks import by_column, take, updated_where
 from optibox_mm.nn.frozen import Frozen
 from optibox_mm.nn.language.word_vectors import WordVectors
 from optibox_mm.nn.pyramids import Pyramids
-from optibox_mm.refiner.default.close_up.network import FULL_DEPTH, CloseUp
+from optibox_mm.refiner.default.close_up.network import EDGE_PLACE, FULL_DEPTH, CloseUp
 from optibox_mm.refiner.default.close_up.view import SIZE_VALUES, Estimate, Look, View
 from optibox_mm.refiner.default.keep import keep_or_replace
 from optibox_mm.refiner.network import Queries, Refined, RefineNetwork, Settings
@@ -23,12 +23,15 @@ from optibox_mm.refiner.network import Queries, Refined, RefineNetwork, Settings
 SETTLING_RANGE = 0.1
 # The close-up cannot see the edges of a truth that it overlaps less.
 MIN_TRAINING_IOU = 0.3
+# With ``small_crops``, a box gets a crop of this side if that holds all of its pixels.
+SMALL_RESOLUTION = 64
 
 
 @dataclass(frozen=True, kw_only=True)
 class TightenerSettings(Settings):
     steps: int = 2
     resolution: int = 128
+    small_crops: bool = False
     depth: int = 7
     settled_iou: float = 1.0
     flip: bool = False
@@ -66,7 +69,7 @@ class Tightener(RefineNetwork):
         self.search = None if search is None else Frozen(search)
         self.phrase_encoder = WordVectors(settings.words)
         self.close_up = CloseUp(WordVectors.channels + SIZE_VALUES, settings.depth)
-        self.view = View(settings.resolution, settings.depth)
+        self.view, self.small_view = (View(side, settings.depth) for side in (settings.resolution, SMALL_RESOLUTION))
 
     def change(self, **settings: Any) -> None:
         """Replace settings that no weight depends on."""
@@ -107,19 +110,29 @@ class Tightener(RefineNetwork):
 
     def _refined_in_steps(self, pyramids: Pyramids, queries: Queries, steps: int) -> Estimate:
         """With no steps to take, one look still rates the boxes as they are."""
-        estimate = in_chunks(partial(self._step, pyramids, 0), queries)
-        for step in range(1, steps):
-            estimate = updated_where(self._unrest(estimate) > 0, partial(self._step, pyramids, step), queries, estimate)
+        # The export takes neither one tensor twice nor a constant.
+        estimate = Estimate(*(queries.boxes.clone() for _ in Estimate._fields))
+        for step in range(max(steps, 1)):
+            for view, is_due in self._views(queries.boxes):
+                is_due = is_due & (self._unrest(estimate) > 0) if step else is_due
+                estimate = updated_where(is_due, partial(self._step, view, pyramids, step), queries, estimate)
         return estimate
 
-    def _step(self, pyramids: Pyramids, step: int, queries: Queries, last: Estimate | None = None) -> Estimate:
+    def _views(self, boxes: Tensor) -> list[tuple[View, Tensor]]:
+        """Each view, and which boxes it looks at."""
+        longest = sizes(boxes).amax(1)
+        if not self.settings.small_crops or self.settings.resolution <= SMALL_RESOLUTION:
+            return [(self.view, torch.ones_like(longest, dtype=torch.bool))]
+        is_small = longest < SMALL_RESOLUTION * EDGE_PLACE
+        return [(self.view, ~is_small), (self.small_view, is_small)]
+
+    def _step(self, view: View, pyramids: Pyramids, step: int, queries: Queries, last: Estimate) -> Estimate:
         """Every second look is in a mirror, so that its errors differ from those of the look before."""
-        boxes = queries.boxes if last is None else last.boxes
-        estimate = self.view.estimate(self._look(pyramids, queries, boxes, mirror=step % 2 == 1))
+        estimate = view.estimate(self._look(view, pyramids, queries, last.boxes, mirror=step % 2 == 1))
         if self.settings.flip:
-            other = self.view.estimate(self._look(pyramids, queries, boxes, mirror=step % 2 == 0))
+            other = view.estimate(self._look(view, pyramids, queries, last.boxes, mirror=step % 2 == 0))
             estimate = by_column(lambda one, two: (one + two) / 2, estimate, other)
-        if last is None:
+        if not step:
             return estimate
         weight = self._unrest(last)[:, None]
         return by_column(lambda old, new: old.lerp(new, weight), last._replace(frames=last.boxes), estimate)
@@ -127,17 +140,28 @@ class Tightener(RefineNetwork):
     def _unrest(self, estimate: Estimate) -> Tensor:
         return ((self.settings.settled_iou - overlap(estimate.frames, estimate.boxes)) / SETTLING_RANGE).clamp(0, 1)
 
-    def _look(self, pyramids: Pyramids, queries: Queries, boxes: Tensor, *, mirror: bool) -> Look:
+    def _look(self, view: View, pyramids: Pyramids, queries: Queries, boxes: Tensor, *, mirror: bool) -> Look:
         queries = queries._replace(phrases=queries.phrases[:, : WordVectors.channels])
-        return self.view(self.close_up, pyramids, queries, boxes, mirror)
+        return view(self.close_up, pyramids, queries, boxes, mirror)
 
     def losses(self, context: Context, queries: Queries, truths: Tensor, steps: int) -> dict[str, Tensor]:
+        truths = confine(truths, queries.image_sizes, 1.0)
+        found = [
+            losses
+            for view, rows in self._views(queries.boxes)
+            if rows.any()
+            for losses in self._step_losses(view, context.pyramids, take(queries, rows), truths[rows], steps)
+        ]
+        return {name: torch.cat([losses[name] for losses in found]).mean() for name in found[0]}
+
+    def _step_losses(
+        self, view: View, pyramids: Pyramids, queries: Queries, truths: Tensor, steps: int
+    ) -> Iterator[dict[str, Tensor]]:
         """A third of the boxes take each further step, so that the network learns from its own results too."""
-        boxes, truths, found = queries.boxes, confine(truths, queries.image_sizes, 1.0), []
+        boxes = queries.boxes
         for _ in range(steps):
-            look = self._look(context.pyramids, queries, boxes, mirror=bool(torch.rand(()) < 0.5))
+            look = self._look(view, pyramids, queries, boxes, mirror=bool(torch.rand(()) < 0.5))
             is_near = overlap(look.frames, truths) > MIN_TRAINING_IOU
-            found.append({name: values * is_near for name, values in self.view.losses(look, truths).items()})
+            yield {name: values * is_near for name, values in view.losses(look, truths).items()}
             rows = torch.randperm(len(boxes), device=boxes.device)[: 1 + len(boxes) // 3]
             queries, boxes, truths = take(queries, rows), look.boxes.detach()[rows], truths[rows]
-        return {name: torch.cat([losses[name] for losses in found]).mean() for name in found[0]}
