@@ -1,11 +1,14 @@
 """Machines without a network, or with a GPU that torch cannot use."""
 
 import shutil
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 from types import SimpleNamespace
 
 import pytest
 import torch
 import transformers
+from huggingface_hub import hf_hub_download
 from made_data import python
 
 from optibox_mm import InputError
@@ -40,6 +43,26 @@ def test_the_network_is_asked_only_for_what_the_cache_lacks(cache, encoders, tmp
 
     assert load_pretrained(SimpleNamespace(from_pretrained=from_pretrained), name).tokenize("red dog") == ["red", "dog"]
     assert downloads == [REVISIONS[name]] * (cache != "whole")
+
+
+def test_a_huge_timeout_still_reaches_the_hub(tmp_path, monkeypatch):
+    asked = []
+
+    class EmptyHub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    with HTTPServer(("127.0.0.1", 0), EmptyHub) as server:
+        Thread(target=server.handle_request, daemon=True).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        loader = SimpleNamespace(from_pretrained=lambda name, **_: hf_hub_download(name, "a.json", endpoint=endpoint))
+        with pytest.raises(InputError, match="cannot load"):
+            load_pretrained(loader, "our/model")
+    assert asked == ["/our/model/resolve/main/a.json"]
 
 
 def test_the_hub_s_libraries_are_imported_only_to_load_from_it():

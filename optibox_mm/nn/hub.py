@@ -15,6 +15,16 @@ REVISIONS = {
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
+# In seconds. A socket's wait overflows from 25 days.
+LONGEST_TIMEOUT = 10**6
+
+
+def limit_timeouts() -> None:
+    """Call it before a download. With a huge timeout, set to mean none, httpcore2 2.19 cannot connect at all."""
+    from huggingface_hub import constants
+
+    for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        setattr(constants, name, min(getattr(constants, name), LONGEST_TIMEOUT))
 
 
 def load_weights(loader: Any, name: str) -> Any:
@@ -31,6 +41,7 @@ def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
     The cache comes first, since any request stalls or fails without a network.
     """
     load, revision = partial(loader.from_pretrained, trust_remote_code=False, **options), REVISIONS.get(name, "main")
+    limit_timeouts()
     # A missing file or a failed request surfaces as almost any error, from three libraries.
     with _quiet():
         with suppress(Exception):

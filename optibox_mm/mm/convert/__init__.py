@@ -11,6 +11,7 @@ from optibox_mm.errors import InputError, located
 from optibox_mm.io.writing import written_whole
 from optibox_mm.mm.compat.checkpoints import load_checkpoint
 from optibox_mm.mm.convert import authors, darknet, detr
+from optibox_mm.nn.hub import limit_timeouts
 
 DETR_MODELS = ("facebook/detr-resnet-50",)
 
@@ -19,6 +20,7 @@ def convert(source: str, out: Path) -> None:
     """``source`` is one of `DETR_MODELS`, Darknet's yolov3.weights, or a checkpoint of ReSC's or One-Stage's code."""
     classes: tuple[str, ...] = ()
     if source in DETR_MODELS:
+        limit_timeouts()
         weights = detr.converted(load_file(hf_hub_download(source, "model.safetensors")))
         classes = CocoDataset.METAINFO["classes"]
     elif not Path(source).is_file():

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from optibox_mm.errors import InputError
 from optibox_mm.nn.boxes import confine, moved_to, overlap, to_frame
 from optibox_mm.nn.chunks import in_chunks, take, updated_where
+from optibox_mm.nn.hub import limit_timeouts
 from optibox_mm.nn.pyramids import Pyramids
 from optibox_mm.refiner.default.crops import MIN_LOOK_SIZE, Cropper
 from optibox_mm.refiner.default.edge_coder import EdgeCoder
@@ -93,6 +94,7 @@ class Search(SceneNetwork):
     def init_weights(self) -> None:
         if name := self.settings.crop_encoder_init:
             source = "local-dir" if Path(name).is_dir() else "hf-hub"
+            limit_timeouts()
             self.crop_encoder.load_state_dict(_crop_encoder(f"{source}:{name}", pretrained=True).state_dict())
 
     def encode_images(self, images: Sequence[Tensor], features: Tensor | None) -> Any:
