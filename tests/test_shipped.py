@@ -28,7 +28,7 @@ def default():
 
 
 @pytest.mark.parametrize("is_half", [False, True])
-@pytest.mark.parametrize("preset", ["fast", "default", "precise", "apache"])
+@pytest.mark.parametrize("preset", ["fast", "default", "precise", "research"])
 def test_each_preset_tightens_coins_in_each_precision(preset, is_half, device, monkeypatch):
     monkeypatch.setattr("optibox_mm.refiner.network.has_fast_half", lambda device: is_half)
     # bfloat16 is slow where it is emulated.
@@ -44,7 +44,7 @@ def test_right_boxes_among_like_objects_hardly_move(default, phrase):
 
 def test_only_a_box_whose_pixels_all_fit_gets_a_small_crop():
     def refined(**changes):
-        return Refiner.from_pretrained("apache", min_gain=-1, **changes)(skimage.data.coins(), boxes).boxes
+        return Refiner.from_pretrained(min_gain=-1, **changes)(skimage.data.coins(), boxes).boxes
 
     boxes = [[130, 30, 175, 75], [130, 30, 176, 70], [305, 12, 340, 75], [250, 100, 290, 140]]
     small, large = (refined(resolution=side, small_crops=False) for side in (64, 128))
@@ -78,6 +78,15 @@ def test_the_search_goes_to_a_distant_object():
         for search in (False, True)
     ]
     assert paired_iou(found[0], start) >= 0.5 and paired_iou(found[1], shuttle) > 0.7
+
+
+@pytest.mark.hub
+def test_only_the_search_brings_in_non_commercial_weights():
+    default, searching, research = (
+        Refiner.from_pretrained(name, search=search).network.close_up.prompt
+        for name, search in (("default", False), ("default", True), ("research", False))
+    )
+    assert torch.equal(searching, research) and not torch.equal(default, research)
 
 
 @pytest.mark.hub

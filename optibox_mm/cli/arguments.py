@@ -156,7 +156,7 @@ def _add_refiner_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", default="default", help="fast, default, precise, apache, a folder or a Hub id")
+    parser.add_argument("--model", default="default", help="fast, default, precise, research, a folder or a Hub id")
     parser.add_argument("--steps", type=_count, help="the most steps that a box takes (default: the model's own)")
     parser.add_argument(
         "--min-gain",

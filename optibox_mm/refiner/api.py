@@ -60,7 +60,7 @@ class Refiner(nn.Module):
         full_precision: bool = False,
         **settings: Any,
     ) -> "Refiner":
-        """Load a preset (``fast``, ``default``, ``precise`` or ``apache``), a refiner folder or a Hub id.
+        """Load a preset (``fast``, ``default``, ``precise`` or ``research``), a refiner folder or a Hub id.
 
         Args:
             name: Which refiner.

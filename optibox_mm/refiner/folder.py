@@ -14,17 +14,19 @@ from optibox_mm import __version__
 from optibox_mm.errors import InputError
 from optibox_mm.io.weight_folders import CONFIG_FILE, WEIGHTS_FILE, description_of, load_into, read_description
 from optibox_mm.nn.frozen import weights_digest
+from optibox_mm.nn.hub import limit_timeouts
 from optibox_mm.refiner.network import MODEL_NAMES, RefineNetwork
 
 SHIPPED = Path(__file__).resolve().parents[1] / "weights"
 # Each is a shipped folder, with changes to its settings.
 PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
-    "fast": ("default", {"resolution": 96, "steps": 1}),
+    "fast": ("default", {"resolution": 96}),
     "default": ("default", {}),
-    "precise": ("default", {"flip": True}),
-    "apache": ("apache", {}),
+    "precise": ("default", {"resolution": 160, "flip": True}),
+    "research": ("research", {}),
     "search": ("search", {}),
 }
+SHIPPED_SEARCH = True, "search"
 # Each network's module. All but the first take seconds to import.
 NETWORKS = {
     "Tightener": "default.network",
@@ -45,6 +47,9 @@ def identity(network: RefineNetwork) -> bytes:
 
 def load_network(name: str | Path, **changes: Any) -> RefineNetwork:
     """Build the network of a preset, a folder or a Hub id, with ``changes`` to its settings."""
+    if name == "default" and changes.get("search") in SHIPPED_SEARCH:
+        # The search's terms are these weights' too, and only they know how the boxes of Flickr30k are drawn.
+        name = "research"
     if name in PRESETS:
         folder, changes = SHIPPED / PRESETS[str(name)][0], PRESETS[str(name)][1] | changes
     else:
@@ -53,6 +58,11 @@ def load_network(name: str | Path, **changes: Any) -> RefineNetwork:
     network = build_network(kind, settings | changes)
     load_into(network, folder, lambda weights: fitted(weights, network))
     return network
+
+
+def learnt_from_benchmarks(name: str | None, search: bool | str | None) -> bool:
+    """Whether shipped weights are used that met Flickr30k's training images, and COCO's and RefCOCO's test images."""
+    return name in ("research", "search") or search in SHIPPED_SEARCH
 
 
 def settings_of(kind: str) -> set[str]:
@@ -98,6 +108,7 @@ def _find_folder(name: str | Path) -> Path:
     # A mistyped local path must not be sent to the Hub, or fetch a stranger's weights.
     if isinstance(name, Path) or name.count("/") != 1 or path.parent.exists():
         raise InputError(unknown)
+    limit_timeouts()
     download = partial(
         import_module("huggingface_hub").snapshot_download, name, allow_patterns=[CONFIG_FILE, WEIGHTS_FILE]
     )

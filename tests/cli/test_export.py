@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import skimage.data
 import tokenizers
 from made_data import ROOT, crowded_scene
 
@@ -48,6 +49,16 @@ def test_it_gives_pytorch_s_boxes(exported, size, count):
     assert count < 12 or np.abs(found[0] - boxes).max() > 2
     if expected.quality is not None:
         np.testing.assert_allclose(found[1], expected.quality, atol=2e-3)
+
+
+def test_the_default_takes_the_same_crops_of_small_and_large_boxes(tmp_path):
+    main(["export", str(file := tmp_path / "default.onnx")])
+    image, boxes = np.dstack([skimage.data.coins()] * 3), [[298, 10, 370, 80], [136, 33, 176, 76], [240, 90, 300, 150]]
+    found, _ = run(onnxruntime.InferenceSession(file), image, boxes, ["coin"] * 3)
+    np.testing.assert_allclose(
+        found, Refiner.from_pretrained(device="cpu")(image, boxes, ["coin"] * 3).boxes, atol=0.02
+    )
+    assert np.abs(found - boxes).max(1).min() > 1
 
 
 def test_a_batch_gives_each_image_s_boxes_and_8_bit_weights_stay_small(tightener_folder, tmp_path):

@@ -202,7 +202,7 @@ def test_a_spawned_worker_has_the_plugin():
     [
         ("resc/resc-base_refcoco_edge.py", True, [SHIPPED_ON_COCO, YOLO_ON_COCO]),
         ("refined/mm-grounding-dino_refined_refcoco.py", True, [SHIPPED_ON_COCO]),
-        ("refined/detr_refined.py", False, [SHIPPED_ON_COCO]),
+        ("refined/detr_refined.py", False, []),
         ("resc/resc-small_flickr30k_edge.py", True, []),
     ],
 )
@@ -213,8 +213,8 @@ def test_known_overlaps(name, search, expected):
     assert list(dict.fromkeys(overlaps(config.model, config.test_dataloader.dataset))) == expected
 
 
-@pytest.mark.parametrize(("search", "expected"), [(False, []), (True, [SHIPPED_ON_COCO])])
-def test_the_clean_weights_overlap_only_through_the_search(search, expected):
+@pytest.mark.parametrize(("preset", "expected"), [("fast", []), ("precise", []), ("research", [SHIPPED_ON_COCO])])
+def test_of_the_presets_only_research_overlaps(preset, expected):
     config = Config.fromfile(optibox_mm.config("refined/detr_refined.py"))
-    config.model.refine_head.update(pretrained="apache", search=search)
+    config.model.refine_head.pretrained = preset
     assert list(overlaps(config.model, config.test_dataloader.dataset)) == expected

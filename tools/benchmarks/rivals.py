@@ -18,8 +18,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "fast": {"name": "fast"},
     "default": {},
     "precise": {"name": "precise"},
-    "apache": {"name": "apache"},
-    "one step": {"steps": 1},
+    "research": {"name": "research"},
+    "two steps": {"steps": 2},
     "min_gain=0": {"min_gain": 0.0},
     "min_gain=0.05": {"min_gain": 0.05},
     "ratings": {"steps": 0},
@@ -34,7 +34,7 @@ SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)
 def main() -> None:
     parser = suite_parser(__doc__)
     parser.add_argument(
-        "--only", nargs="+", choices=["sam", *VARIANTS], default=["sam", "fast", "default", "precise", "apache"]
+        "--only", nargs="+", choices=["sam", *VARIANTS], default=["sam", "fast", "default", "precise", "research"]
     )
     options, results = parser.parse_args(), {}
     for name in options.only:

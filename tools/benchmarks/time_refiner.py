@@ -26,7 +26,7 @@ optibox_mm.Refiner.from_pretrained(**options)(*job)
 """
 # The peak that wait4 reports for a child is never below its parent's size.
 PRINT_PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))\n"
-PRESETS = "fast", "default", "precise", "apache"
+PRESETS = "fast", "default", "precise", "research"
 # The image, its boxes, and how many images the quick and the slow contenders are timed on.
 LOADS = [
     ("thumbnail", 5, 20, 2),

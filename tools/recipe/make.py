@@ -1,4 +1,4 @@
-"""Train the `apache` refiner on clean data, from a data root to a folder. Run it again to continue after a stop."""
+"""Train the default refiner on clean data, from a data root to a folder. Run it again to continue after a stop."""
 
 import argparse
 import hashlib

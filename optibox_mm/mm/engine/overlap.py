@@ -11,10 +11,10 @@ from mmengine.logging import print_log
 from mmengine.runner import Runner
 
 from optibox_mm.mm.configs import datasets_in
-from optibox_mm.refiner.folder import PRESETS
+from optibox_mm.refiner.folder import learnt_from_benchmarks
 
-SHIPPED_ON_COCO = "the shipped refiner learnt from some images of COCO val2017 and of RefCOCO's val and test splits"
-SHIPPED_ON_FLICKR = "the shipped refiner learnt from some images of Flickr30k's training split"
+SHIPPED_ON_COCO = "this refiner learnt from some images of COCO val2017 and of RefCOCO's val and test splits"
+SHIPPED_ON_FLICKR = "this refiner learnt from some images of Flickr30k's training split"
 YOLO_ON_COCO = "this grounder starts from a YOLOv3 that learnt from COCO's training images, which RefCOCO's are among"
 COCO_MARKS = "coco", "train2014", "val2014", "val2017"
 
@@ -35,7 +35,7 @@ class OverlapNoticeHook(Hook):
 def overlaps(model: ConfigDict, dataset: ConfigDict) -> Iterator[str]:
     model = model.get("module", model)
     head, detector = model.get("refine_head", {}), model.get("detector", model)
-    is_shipped = head.get("search") in (True, "search") or head.get("pretrained") in PRESETS.keys() - {"apache"}
+    is_shipped = learnt_from_benchmarks(head.get("pretrained"), head.get("search"))
     for source in datasets_in(dataset):
         annotations = str(source.get("ann_file")).lower()
         is_coco = any(mark in f"{annotations} {source.get('data_prefix')}" for mark in COCO_MARKS)

@@ -69,7 +69,8 @@ class RefineHead(nn.Module):
         if self._is_replaced:
             # The optimiser holds the weights of the network that the config built.
             raise InputError(
-                "a head from a checkpoint of release 0.1 predicts, but does not train; start from a preset"
+                "the checkpoint's head is not the config's network, so it predicts but does not train. Start from a "
+                'preset, or set `pretrained` to its own start, which for the presets of release 0.2 is "research"'
             )
         targets = [torch.as_tensor(found.target_bboxes) for found in instances]
         boxes, phrases, _ = _columns(instances)
@@ -117,10 +118,13 @@ class RefineHead(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def _take_earlier_network(self, stored: dict[str, Any]) -> None:
-        """The presets that a checkpoint of release 0.1 started from hold another network now."""
-        if stored["network"] == "EdgeRefiner" and "EdgeRefiner" in self.kinds:
-            given = {name: value for name, value in self._given_settings.items() if name in settings_of("EdgeRefiner")}
-            old, network = self.network, build_network("EdgeRefiner", stored["settings"] | given)
+        """The preset that a checkpoint of an earlier release started from holds another network now."""
+        kind, old = stored["network"], self.network
+        depth = (stored["settings"] | self._given_settings).get("depth")
+        is_other_depth = kind == "Tightener" and depth != getattr(old.settings, "depth", depth)
+        if kind in self.kinds and (kind == "EdgeRefiner" or is_other_depth):
+            given = {name: value for name, value in self._given_settings.items() if name in settings_of(kind)}
+            network = build_network(kind, stored["settings"] | given)
             if network.state_dict().keys() == old.state_dict().keys():
                 old.settings = network.settings if type(old) is type(network) else old.settings
                 return
