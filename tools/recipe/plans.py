@@ -56,7 +56,7 @@ PLANS = {
             Run(rounds=_in_turn(7, 96, 64, 128, 96, 64, 96, 128), iterations=6300, rate=2.8e-4),
             Run(rounds=_in_turn(5, 128, 96, 128), iterations=900, rate=2e-4),
             Run(
-                rounds=_in_turn(5, 96, 128, 64, 96, 128, 64, 96, 160), iterations=4800, rate=2.4e-4, detected_share=0.65
+                rounds=_in_turn(5, 96, 128, 64, 96, 128, 64, 96, 160), iterations=3300, rate=2.4e-4, detected_share=0.65
             ),
         ],
         frozen=EARLY_STAGES,
