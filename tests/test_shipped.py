@@ -47,7 +47,7 @@ def test_only_a_box_whose_pixels_all_fit_gets_a_small_crop():
         return Refiner.from_pretrained(min_gain=-1, **changes)(skimage.data.coins(), boxes).boxes
 
     boxes = [[130, 30, 175, 75], [130, 30, 176, 70], [305, 12, 340, 75], [250, 100, 290, 140]]
-    small, large = (refined(resolution=side, small_crops=False) for side in (64, 128))
+    small, large = (refined(resolution=side, small_crops=False) for side in (64, 96))
     expected = torch.stack([small[0], large[1], large[2], small[3]])
     assert (refined(small_crops=True) - expected).abs().max() < 0.01 < (small - large).abs().amax(1).min()
 

@@ -20,9 +20,9 @@ from optibox_mm.refiner.network import MODEL_NAMES, RefineNetwork
 SHIPPED = Path(__file__).resolve().parents[1] / "weights"
 # Each is a shipped folder, with changes to its settings.
 PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
-    "fast": ("default", {"resolution": 96}),
+    "fast": ("default", {"resolution": 64}),
     "default": ("default", {}),
-    "precise": ("default", {"resolution": 160, "flip": True}),
+    "precise": ("default", {"resolution": 160, "flip": True, "min_gain": -0.01}),
     "research": ("research", {}),
     "search": ("search", {}),
 }

@@ -20,7 +20,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "precise": {"name": "precise"},
     "research": {"name": "research"},
     "two steps": {"steps": 2},
-    "min_gain=0": {"min_gain": 0.0},
+    "min_gain=-1": {"min_gain": -1.0},
     "min_gain=0.05": {"min_gain": 0.05},
     "ratings": {"steps": 0},
     "float32": {"full_precision": True},
