@@ -16,6 +16,7 @@ from mmdet.structures import DetDataSample
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner, load_checkpoint
 from mmengine.structures import InstanceData
+from mmengine.visualization import Visualizer
 from small_configs import CLASSES, save_bare_detector, small_config, use_data
 
 from optibox_mm import InputError, Refiner
@@ -49,6 +50,15 @@ def test_resume_with_nothing_to_resume_starts_from_load_from(frozen):
     launch.train(["small.py", "--resume"])
     start, end = (torch.load(path, weights_only=False)["state_dict"] for path in (frozen.load_from, "run/epoch_1.pth"))
     assert all(weight.equal(end[f"detector.{key}"]) for key, weight in start.items())
+
+
+def test_a_run_reads_its_own_class_names_whatever_visualizer_is_newer(frozen):
+    frozen.load_from = save_bare_detector(frozen)
+    runner, phrases = Runner.from_cfg(frozen), []
+    Visualizer.get_instance("an inferencer's").dataset_meta = dict(classes=("cat", "dog", "cow"))
+    runner.model.refine_head.network.phrase_encoder.register_forward_pre_hook(lambda _, given: phrases.extend(given[0]))
+    runner.test()
+    assert phrases and set(phrases) <= set(CLASSES)
 
 
 def test_the_head_trains_behind_a_transformers_detector(frozen, zero_shot_folder, edge_folder):

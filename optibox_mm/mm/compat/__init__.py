@@ -13,6 +13,7 @@ CAUSES = (
     "fairscale",
     "checkpoints",
     "array_inputs",
+    "current_visualizer",
     "merged_views",
     "noun_phrases",
     "onedl_grounding_dino",
