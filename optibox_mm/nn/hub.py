@@ -5,6 +5,7 @@ import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from optibox_mm.errors import InputError
@@ -20,11 +21,25 @@ LONGEST_TIMEOUT = 10**6
 
 
 def limit_timeouts() -> None:
-    """Call it before a download. With a huge timeout, set to mean none, httpcore2 2.19 cannot connect at all."""
+    """With a huge timeout, set to mean none, httpcore2 2.19 cannot connect at all."""
     from huggingface_hub import constants
 
     for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
         setattr(constants, name, min(getattr(constants, name), LONGEST_TIMEOUT))
+
+
+def download(name: str, *files: str) -> Path:
+    """The folder that holds these files of a Hub repository."""
+    from huggingface_hub import snapshot_download
+
+    limit_timeouts()
+    fetch = partial(snapshot_download, name, allow_patterns=list(files))
+    # The cache comes first, since any request stalls without a network.
+    with suppress(OSError, ValueError):
+        cached = Path(fetch(local_files_only=True))
+        if all((cached / file).exists() for file in files):
+            return cached
+    return Path(fetch())
 
 
 def load_weights(loader: Any, name: str) -> Any:

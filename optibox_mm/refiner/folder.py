@@ -1,12 +1,10 @@
 """Refiner folders, and the presets and Hub ids that stand for them."""
 
 import json
-from contextlib import suppress
 from dataclasses import fields
-from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -14,18 +12,32 @@ from optibox_mm import __version__
 from optibox_mm.errors import InputError
 from optibox_mm.io.weight_folders import CONFIG_FILE, WEIGHTS_FILE, description_of, load_into, read_description
 from optibox_mm.nn.frozen import weights_digest
-from optibox_mm.nn.hub import limit_timeouts
+from optibox_mm.nn.hub import download
 from optibox_mm.refiner.network import MODEL_NAMES, RefineNetwork
 
 SHIPPED = Path(__file__).resolve().parents[1] / "weights"
-# Each is a shipped folder, with changes to its settings.
-PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
-    "fast": ("default", {"resolution": 64}),
-    "default": ("default", {}),
-    "precise": ("default", {"resolution": 160, "flip": True, "min_gain": -0.01}),
-    "research": ("research", {}),
-    "search": ("search", {}),
+
+
+class Preset(NamedTuple):
+    """A shipped folder, with changes to its settings."""
+
+    folder: str
+    changes: dict[str, Any]
+    met_benchmarks: bool = False
+    """It learnt from Flickr30k's training images, and from evaluation images of COCO and RefCOCO."""
+    after_search: str | None = None
+    """The preset that stands in for it behind the shipped search."""
+
+
+PRESETS = {
+    "fast": Preset("default", {"resolution": 64}),
+    # The search's terms are research's too, and only that knows how the boxes of Flickr30k are drawn.
+    "default": Preset("default", {}, after_search="research"),
+    "precise": Preset("default", {"resolution": 160, "flip": True, "min_gain": -0.01}),
+    "research": Preset("research", {}, met_benchmarks=True),
+    "search": Preset("search", {}, met_benchmarks=True),
 }
+TIGHTENING_PRESETS = tuple(name for name in PRESETS if name != "search")
 SHIPPED_SEARCH = True, "search"
 # Each network's module. All but the first take seconds to import.
 NETWORKS = {
@@ -47,11 +59,11 @@ def identity(network: RefineNetwork) -> bytes:
 
 def load_network(name: str | Path, **changes: Any) -> RefineNetwork:
     """Build the network of a preset, a folder or a Hub id, with ``changes`` to its settings."""
-    if name == "default" and changes.get("search") in SHIPPED_SEARCH:
-        # The search's terms are these weights' too, and only they know how the boxes of Flickr30k are drawn.
-        name = "research"
     if name in PRESETS:
-        folder, changes = SHIPPED / PRESETS[str(name)][0], PRESETS[str(name)][1] | changes
+        preset = PRESETS[str(name)]
+        if preset.after_search and changes.get("search") in SHIPPED_SEARCH:
+            preset = PRESETS[preset.after_search]
+        folder, changes = SHIPPED / preset.folder, preset.changes | changes
     else:
         folder = _find_folder(name)
     kind, settings = read_description(folder, NETWORKS, "a refiner's config")
@@ -61,8 +73,7 @@ def load_network(name: str | Path, **changes: Any) -> RefineNetwork:
 
 
 def learnt_from_benchmarks(name: str | None, search: bool | str | None) -> bool:
-    """Whether shipped weights are used that met Flickr30k's training images, and COCO's and RefCOCO's test images."""
-    return name in ("research", "search") or search in SHIPPED_SEARCH
+    return search in SHIPPED_SEARCH or (name in PRESETS and PRESETS[name].met_benchmarks)
 
 
 def settings_of(kind: str) -> set[str]:
@@ -108,15 +119,7 @@ def _find_folder(name: str | Path) -> Path:
     # A mistyped local path must not be sent to the Hub, or fetch a stranger's weights.
     if isinstance(name, Path) or name.count("/") != 1 or path.parent.exists():
         raise InputError(unknown)
-    limit_timeouts()
-    download = partial(
-        import_module("huggingface_hub").snapshot_download, name, allow_patterns=[CONFIG_FILE, WEIGHTS_FILE]
-    )
-    # The cache comes first, since any request stalls without a network.
-    with suppress(OSError, ValueError):
-        if ((cached := Path(download(local_files_only=True))) / WEIGHTS_FILE).exists():
-            return cached
     try:
-        return Path(download())
+        return download(name, CONFIG_FILE, WEIGHTS_FILE)
     except (OSError, ValueError) as error:
         raise InputError(unknown) from error

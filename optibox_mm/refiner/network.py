@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -76,6 +76,10 @@ class RefineNetwork(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def change(self, **settings: Any) -> None:
+        """Replace settings that no weight depends on."""
+        self.settings = replace(self.settings, **settings)
 
     def init_weights(self) -> None:
         """Load whatever pretrained weights a fresh training run starts from."""

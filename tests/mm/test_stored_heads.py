@@ -34,13 +34,14 @@ def test_a_checkpoint_gives_its_boxes_whatever_its_config_builds_now(name, prese
             head.loss([image], [InstanceData(bboxes=torch.tensor(boxes), target_bboxes=torch.tensor(boxes))])
 
 
+@pytest.mark.parametrize("own", [dict(min_gain=-1), dict(depth=3)])
 @pytest.mark.parametrize(("preset", "changes"), [("default", {}), ("fast", dict(resolution=96, steps=1))])
-def test_a_checkpoint_of_the_deeper_presets_of_release_0_2_opens_whole(preset, changes):
-    old = MODELS.build(dict(type="EdgeRefineHead", pretrained="research", min_gain=-1, **changes))
-    old.network.close_up.stages[2][6].mlp.fc2.bias.data.normal_()
+def test_a_checkpoint_of_the_presets_of_release_0_2_opens_whole(preset, changes, own):
+    old = MODELS.build(dict(type="EdgeRefineHead", pretrained="research", **own, **changes))
+    old.network.close_up.stages[2][-1].mlp.fc2.bias.data.normal_()
     description = describe(old.network)
     del description["settings"]["small_crops"]
-    head = MODELS.build(dict(type="EdgeRefineHead", pretrained=preset, min_gain=-1))
+    head = MODELS.build(dict(type="EdgeRefineHead", pretrained=preset, **own))
     head.load_state_dict(old.state_dict() | {"_extra_state": as_tensor(description)})
     image, boxes = torch.randint(256, (3, 90, 120), dtype=torch.uint8), [[10, 20, 70, 80], [60, 5, 90, 40]]
     assert_close(*(tuple(Refiner(each.network)(image, boxes)) for each in (head, old)), atol=0, rtol=0)

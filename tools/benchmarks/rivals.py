@@ -11,14 +11,13 @@ from optibox_mm import Refiner
 from optibox_mm.cli import one_line_messages
 from optibox_mm.io.tables import table
 from optibox_mm.nn.devices import choose_device
+from optibox_mm.refiner.folder import TIGHTENING_PRESETS
 
 Results = dict[str, dict[str, Outcome]]
 # Each changes the settings of --model, or names another refiner.
 VARIANTS: dict[str, dict[str, Any]] = {
-    "fast": {"name": "fast"},
+    **{name: {"name": name} for name in TIGHTENING_PRESETS},
     "default": {},
-    "precise": {"name": "precise"},
-    "research": {"name": "research"},
     "two steps": {"steps": 2},
     "min_gain=-1": {"min_gain": -1.0},
     "min_gain=0.05": {"min_gain": 0.05},
@@ -33,9 +32,7 @@ SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)
 @one_line_messages()
 def main() -> None:
     parser = suite_parser(__doc__)
-    parser.add_argument(
-        "--only", nargs="+", choices=["sam", *VARIANTS], default=["sam", "fast", "default", "precise", "research"]
-    )
+    parser.add_argument("--only", nargs="+", choices=["sam", *VARIANTS], default=["sam", *TIGHTENING_PRESETS])
     options, results = parser.parse_args(), {}
     for name in options.only:
         suite = read_suite(options.data, SEARCHING if name == "search" else options.cases)

@@ -17,6 +17,7 @@ from optibox_mm import Refiner
 from optibox_mm.formats import native
 from optibox_mm.io.images import load_image
 from optibox_mm.jobs.refine import IMAGES_PER_BATCH
+from optibox_mm.refiner.folder import TIGHTENING_PRESETS
 
 COMMAND = "from optibox_mm.cli import main; main()"
 ONE_CALL = """
@@ -26,7 +27,6 @@ optibox_mm.Refiner.from_pretrained(**options)(*job)
 """
 # The peak that wait4 reports for a child is never below its parent's size.
 PRINT_PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))\n"
-PRESETS = "fast", "default", "precise", "research"
 # The image, its boxes, and how many images the quick and the slow contenders are timed on.
 LOADS = [
     ("thumbnail", 5, 20, 2),
@@ -38,9 +38,9 @@ LOADS = [
 
 
 def single_calls(bench: Bench) -> Rows:
-    yield ["image", "boxes", "SAM 2.1 tiny", "MobileSAM", *(f"`{name}`" for name in PRESETS)]
+    yield ["image", "boxes", "SAM 2.1 tiny", "MobileSAM", *(f"`{name}`" for name in TIGHTENING_PRESETS)]
     rivals = SamRefiner(bench.device, name=bench.sam), RandomMobileSam(bench.device)
-    refiners = {name: Refiner.from_pretrained(name, device=bench.device) for name in PRESETS}
+    refiners = {name: Refiner.from_pretrained(name, device=bench.device) for name in TIGHTENING_PRESETS}
     for size, boxes, count, slow_count in LOADS:
         jobs, few = bench.jobs(count, boxes, size), bench.jobs(slow_count, boxes, size)
         sam, mobile_sam = (bench.seconds(rival, few) for rival in rivals)

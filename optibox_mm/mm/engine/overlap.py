@@ -35,15 +35,15 @@ class OverlapNoticeHook(Hook):
 def overlaps(model: ConfigDict, dataset: ConfigDict) -> Iterator[str]:
     model = model.get("module", model)
     head, detector = model.get("refine_head", {}), model.get("detector", model)
-    is_shipped = learnt_from_benchmarks(head.get("pretrained"), head.get("search"))
+    met_benchmarks = learnt_from_benchmarks(head.get("pretrained"), head.get("search"))
     for source in datasets_in(dataset):
         annotations = str(source.get("ann_file")).lower()
         is_coco = any(mark in f"{annotations} {source.get('data_prefix')}" for mark in COCO_MARKS)
-        if is_coco and is_shipped:
+        if is_coco and met_benchmarks:
             yield SHIPPED_ON_COCO
         if is_coco and detector.get("type") == "YOLOGrounder" and detector["backbone"]["type"] == "Darknet":
             yield YOLO_ON_COCO
-        if "flickr" in annotations and "train" in annotations and is_shipped:
+        if "flickr" in annotations and "train" in annotations and met_benchmarks:
             yield SHIPPED_ON_FLICKR
 
 

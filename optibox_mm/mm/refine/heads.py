@@ -13,7 +13,7 @@ from optibox_mm.errors import InputError
 from optibox_mm.formats.fields import checked_phrase
 from optibox_mm.io.weight_folders import EXTRA_STATE_KEY, as_tensor, from_tensor
 from optibox_mm.nn.modes import evaluating
-from optibox_mm.refiner.folder import build_network, describe, fitted, load_network, settings_of
+from optibox_mm.refiner.folder import PRESETS, build_network, describe, fitted, load_network, settings_of
 from optibox_mm.refiner.network import Texts
 
 
@@ -56,6 +56,7 @@ class RefineHead(nn.Module):
         self.network.full_precision = full_precision
         self.train_steps, self.has_weights = train_steps, pretrained is not None
         self._given_settings, self._is_replaced = settings, False
+        self._has_newer_preset = pretrained in PRESETS and PRESETS[pretrained].folder == "default"
 
     def init_weights(self) -> None:
         if not self.has_weights:
@@ -120,16 +121,18 @@ class RefineHead(nn.Module):
     def _take_earlier_network(self, stored: dict[str, Any]) -> None:
         """The preset that a checkpoint of an earlier release started from holds another network now."""
         kind, old = stored["network"], self.network
-        depth = (stored["settings"] | self._given_settings).get("depth")
-        is_other_depth = kind == "Tightener" and depth != getattr(old.settings, "depth", depth)
-        if kind in self.kinds and (kind == "EdgeRefiner" or is_other_depth):
+        settings = stored["settings"] | self._given_settings
+        is_other_depth = settings.get("depth") != getattr(old.settings, "depth", settings.get("depth"))
+        is_of_0_2_preset = self._has_newer_preset and "small_crops" not in stored["settings"]
+        is_earlier = kind == "EdgeRefiner" or (kind == "Tightener" and (is_other_depth or is_of_0_2_preset))
+        if kind in self.kinds and is_earlier:
             given = {name: value for name, value in self._given_settings.items() if name in settings_of(kind)}
             network = build_network(kind, stored["settings"] | given)
-            if network.state_dict().keys() == old.state_dict().keys():
-                old.settings = network.settings if type(old) is type(network) else old.settings
-                return
-            self.network, self._is_replaced = network.to(old.device).train(self.training), True
-            network.full_precision = old.full_precision
+            if network.state_dict().keys() != old.state_dict().keys():
+                self.network, self._is_replaced = network.to(old.device).train(self.training), True
+                network.full_precision = old.full_precision
+            elif type(old) is type(network):
+                old.change(**vars(network.settings))
 
 
 def _columns(instances: Sequence[InstanceData]) -> tuple[list[Tensor], Texts, Texts]:

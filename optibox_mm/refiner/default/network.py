@@ -1,7 +1,7 @@
 """The default refiner: search if asked, refine in steps, then keep or replace."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -72,8 +72,7 @@ class Tightener(RefineNetwork):
         self.view, self.small_view = (View(side, settings.depth) for side in (settings.resolution, SMALL_RESOLUTION))
 
     def change(self, **settings: Any) -> None:
-        """Replace settings that no weight depends on."""
-        self.settings = replace(self.settings, **settings)
+        super().change(**settings)
         self.view = View(self.settings.resolution, self.settings.depth).to(self.device).train(self.training)
 
     def init_weights(self) -> None:
