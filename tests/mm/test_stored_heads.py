@@ -40,7 +40,7 @@ def test_a_checkpoint_of_the_presets_of_release_0_2_opens_whole(preset, changes,
     old = MODELS.build(dict(type="EdgeRefineHead", pretrained="research", **own, **changes))
     old.network.close_up.stages[2][-1].mlp.fc2.bias.data.normal_()
     description = describe(old.network)
-    del description["settings"]["small_crops"]
+    del description["settings"]["small_crops"], description["settings"]["robust"]
     head = MODELS.build(dict(type="EdgeRefineHead", pretrained=preset, **own))
     head.load_state_dict(old.state_dict() | {"_extra_state": as_tensor(description)})
     image, boxes = torch.randint(256, (3, 90, 120), dtype=torch.uint8), [[10, 20, 70, 80], [60, 5, 90, 40]]

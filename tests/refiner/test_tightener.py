@@ -22,9 +22,9 @@ wild_moves = st.lists(st.floats(-50, 50) | st.floats(-0.6, 0.6), min_size=4, max
 )
 
 
-def followed(moves, spread, min_gain=0.005):
+def followed(moves, spread, min_gain=0.005, robust=False):
     estimate = Estimate(SQUARE, SQUARE + torch.tensor([moves]), torch.full((1, 4), spread))
-    return keep_or_replace(SQUARE, estimate, min_gain)
+    return keep_or_replace(SQUARE, estimate, min_gain, robust)
 
 
 @settings(max_examples=300)
@@ -73,12 +73,20 @@ def test_a_doubtful_estimate_and_a_higher_min_gain_each_move_a_box_less():
     assert distance(2.0, 0.0) > distance(9.0, 0.0) > distance(30.0, 0.0) == 0
 
 
-@given(st.floats(0.5, 15), st.sampled_from([0.0, 0.005, 0.05]))
-def test_no_small_change_of_the_estimate_makes_a_box_jump(spread, min_gain):
+def test_a_robust_refiner_holds_back_only_where_the_estimate_is_both_far_and_doubtful():
+    def share(move, spread, robust):
+        return (followed([move, move, -move, -move], spread, 0.0, robust).boxes - SQUARE)[0, 0].item() / move
+
+    assert share(28.0, 14.0, True) == pytest.approx(0.389, abs=1e-3) and share(28.0, 14.0, False) > 0.75
+    assert share(28.0, 2.0, True) > 0.95 and share(8.0, 5.0, True) > share(8.0, 5.0, False) > 0.95
+
+
+@given(st.floats(0.5, 15), st.sampled_from([0.0, 0.005, 0.05]), st.booleans())
+def test_no_small_change_of_the_estimate_makes_a_box_jump(spread, min_gain, robust):
     moves = torch.linspace(0, 80, 4001)[:, None] * torch.tensor([1, 0.5, -0.8, 0.2])
     given = SQUARE.expand_as(moves)
     estimate = Estimate(given, given + moves, torch.full_like(moves, spread))
-    assert keep_or_replace(given, estimate, min_gain).boxes.diff(dim=0).abs().max() < 8 * 0.02
+    assert keep_or_replace(given, estimate, min_gain, robust).boxes.diff(dim=0).abs().max() < 8 * 0.02
 
 
 def test_a_further_step_fades_in_and_skips_the_boxes_that_settled(tightener_folder):

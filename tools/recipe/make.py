@@ -34,7 +34,7 @@ from optibox_mm.refiner.folder import describe, fitted
 # The files whose relative errors are replayed, and how often each counts. The last two hold published predictions.
 ERROR_FILES = {"coco_train.owlvit": 40, "coco_choose.models": 1, "refcoco_val.models": 1}
 # Chosen on validation cases, with the processor plan's weights; docs/weights.md has the figures.
-SETTINGS: dict[str, Any] = {"steps": 1, "resolution": 96, "small_crops": True, "min_gain": 0.0}
+SETTINGS: dict[str, Any] = {"steps": 1, "resolution": 96, "small_crops": True, "min_gain": 0.0, "robust": True}
 ADJUSTABLE = "batch_size", "generated"
 
 

@@ -11,11 +11,13 @@ from optibox_mm.refiner.network import Refined
 MIN_OVERLAP, OVERLAP_MARGIN = 0.5, 0.02
 # Chosen on validation cases: a given edge's usual error, in sides, and the error to expect of a new one, in spreads.
 GIVEN_ERROR, EXPECTED_ERROR = 0.125, 0.7
+# With ``robust``, the whole move, in sides, at which the given edge has its usual error.
+USUAL_MOVE = 0.25
 # A box moves by at most this many times its sure gain, which also limits what rounding can do.
 STEEPNESS = 4
 
 
-def keep_or_replace(given: Tensor, estimate: Estimate, min_gain: float) -> Refined:
+def keep_or_replace(given: Tensor, estimate: Estimate, min_gain: float, robust: bool) -> Refined:
     """A box stays exactly unless it is sure to gain ``min_gain`` in IoU, and from there it follows ever more fully.
 
     Lengths are shares of the given box's sides. To first order, an edge's error is then the IoU that it costs.
@@ -23,9 +25,12 @@ def keep_or_replace(given: Tensor, estimate: Estimate, min_gain: float) -> Refin
     sides = sizes(given).repeat(1, 2)
     moves, spreads = ((estimate.boxes - given) / sides).nan_to_num(0), (estimate.spreads / sides).nan_to_num(1)
     sure_gain = (moves.abs() - spreads).clamp(min=0).sum(1, keepdim=True)
-    share = STEEPNESS * (sure_gain - min_gain) / (moves.abs().sum(1, keepdim=True) + 1e-9)
-    # The given edge is evidence too, and each counts by its precision.
-    made = bounded(moves * share.clamp(0, 1) / (1 + (spreads / GIVEN_ERROR) ** 2))
+    whole_move = moves.abs().sum(1, keepdim=True)
+    share = STEEPNESS * (sure_gain - min_gain) / (whole_move + 1e-9)
+    # The given edge is evidence too, and each counts by its precision. An estimate that is both far and doubtful has
+    # more often outlined something else than found a loose box.
+    doubts = spreads / GIVEN_ERROR * (whole_move / USUAL_MOVE if robust else 1)
+    made = bounded(moves * share.clamp(0, 1) / (1 + doubts**2))
     errors = ((moves - made) ** 2 + (EXPECTED_ERROR * spreads) ** 2).sqrt()
     return Refined(given + sides * made, (-errors.sum(1)).exp())
 

@@ -36,6 +36,7 @@ class TightenerSettings(Settings):
     settled_iou: float = 1.0
     flip: bool = False
     min_gain: float = 0.005
+    robust: bool = False
     search: bool | str = False
     image_encoder: str | None = None
     phrase_encoder: str | None = None
@@ -97,7 +98,7 @@ class Tightener(RefineNetwork):
             queries = queries._replace(boxes=self._searched(context, queries))
         estimate = self._refined_in_steps(context.pyramids, queries, steps)
         min_gain = self.settings.min_gain if steps else torch.inf
-        boxes, quality = keep_or_replace(queries.boxes, estimate, min_gain)
+        boxes, quality = keep_or_replace(queries.boxes, estimate, min_gain, self.settings.robust)
         return Refined(clip(boxes, queries.image_sizes), quality)
 
     def _searched(self, context: Context, queries: Queries) -> Tensor:
