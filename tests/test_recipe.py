@@ -105,6 +105,9 @@ def test_one_command_makes_a_refiner_and_continues_after_a_stop(
     for name, value in dict(MIN_SCORES=dict(owlvit=0), MIN_IOU=1e-3).items():
         monkeypatch.setattr(cases, name, value)
     monkeypatch.setattr(import_module("batches"), "MIN_INPUT_IOU", 1e-3)
+    monkeypatch.setattr(import_module("segment"), "SAM_SIDE", 128)
+    write_coco(public_root / "openimages", 1, "instances_train.json")
+    (public_root / "openimages/images/images").symlink_to(".")
     (public_root / "cases").mkdir()
     (public_root / "cases/coco_val.detr.jsonl").touch()
     monkeypatch.setattr(training, "CHECKPOINT_INTERVAL", 2)
@@ -167,6 +170,26 @@ def test_things_on_a_shared_sheet_are_shown_with_their_own_detections(public_roo
     words, no_errors = load_network(tightener_folder).phrase_encoder.to(device), truths[:1, None].expand(1, 2, 4)
     batch = import_module("batches").Batches(made, dict(coco=1), no_errors, words).draw(2000, 1.0)
     assert (batch.queries.boxes - batch.truths).median(0).values.tolist() == pytest.approx([0, 0, 5, 0], abs=1)
+
+
+@pytest.mark.hub
+def test_sam_outlines_a_label_and_gives_a_tight_box_to_what_only_the_detector_found(tmp_path, monkeypatch):
+    sources, segment = map(import_module, ("sources", "segment"))
+    image, truths, phrases = scene(0, (320, 240))
+    image.save(path := tmp_path / "0.png")
+    monkeypatch.setattr(segment, "OTHER_NAMES", phrases)
+    photo = sources.Photo(path, "openimages", [sources.Thing(tuple(truths[0]), phrases[0], [], "openimages")])
+
+    def detector(*_):
+        return torch.tensor(truths).float() + torch.tensor([-6, -4, 7, 5]), torch.eye(2)
+
+    (photo,) = segment.with_masks([photo], load_sam("facebook/sam2.1-hiera-tiny"), detector, tmp_path)
+    assert [(thing.phrase, thing.source) for thing in photo.things] == [
+        (phrases[0], "openimages"),
+        (phrases[1], "segmented"),
+    ]
+    np.testing.assert_allclose([thing.box for thing in photo.things], truths, atol=1)
+    np.testing.assert_allclose([sources.box_around(thing.outline) for thing in photo.things], truths, atol=2)
 
 
 @pytest.mark.hub

@@ -14,7 +14,7 @@ from optibox_mm.io.images import load_image
 from optibox_mm.nn.zero_shot import ZeroShotDetector
 
 # Photos of each source that share one look. Enlarged copies lose nothing in a quarter of OWL-ViT's input.
-PHOTOS_A_SHEET, SHEET_SIDE = {"coco": 1, "coco_lowres": 4}, 768
+PHOTOS_A_SHEET, SHEET_SIDE = {"coco": 1, "coco_lowres": 4, "openimages": 1}, 768
 MIN_SCORE, MIN_IOU, MOST_CANDIDATES = 0.01, 0.4, 4
 
 

@@ -49,8 +49,7 @@ class Studio:
             )
             box = np.array(box_around(extent))
             is_whole = box.min() >= 0 and box.max() <= side and min(box[2:] - box[:2]) >= 2 * SMALLEST_SIDE
-            # Model-made labels outnumber people's, so only some are used.
-            if is_whole and (thing.outline or not is_oblique) and (thing.phrase or random.random() < 0.3):
+            if is_whole and (thing.outline or not is_oblique):
                 things.append(Thing(tuple(box), thing.phrase, outline if thing.outline else [], "turned"))
         picture = cv2.warpAffine(small, move, (side, side), borderValue=random.integers(256, size=3).tolist())
         return outlined_scene(photographed(picture, random, 0.2), things)
@@ -64,7 +63,7 @@ class Studio:
                 for thing in photo.things
                 if thing.outline and min(np.diff(np.reshape(thing.box, (2, 2)), axis=0)[0]) > SMALLEST_PASTED
             ]
-            if large := [thing for thing in large if thing.phrase or random.random() < 0.3]:
+            if large:
                 thing = large[random.integers(len(large))]
                 x1, y1, x2, y2 = np.clip(thing.box, 0, None).astype(int)
                 colours = pixels[y1:y2, x1:x2]

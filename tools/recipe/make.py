@@ -15,7 +15,7 @@ from detect import with_detections
 from generate import made_scenes
 from plans import PLANS
 from segment import with_masks
-from sources import read_photos
+from sources import Photo, read_photos
 from splits import write_splits
 from training import train
 
@@ -62,12 +62,10 @@ def main() -> None:
     write_splits(options.data, options.most_images)
     photos = read_photos(options.data)
     write_cases(options.data, device)
-    photos = with_detections(photos, ZeroShotDetector(DEFAULT_DETECTOR).to(device), options.work_dir)
     torch.manual_seed(0)
     network = Tightener(TightenerSettings(**SETTINGS))
     network.init_weights()
-    if "segmented" in plan.shares:
-        photos = with_masks(photos, load_sam(str(network.settings.close_up_init)).to(device), options.work_dir)
+    photos = _model_labelled(photos, str(network.settings.close_up_init), device, options.work_dir)
     network.to(device)
     batches = Batches(made_scenes(photos, plan.generated), plan.shares, _errors(options.data), network.phrase_encoder)
 
@@ -79,6 +77,11 @@ def main() -> None:
     result = Tightener(replace(network.settings, depth=plan.runs[-1].depth))
     save_folder(options.out, describe(result), fitted(network.state_dict(), result), bits=8)
     print(f"Wrote {options.out}")
+
+
+def _model_labelled(photos: list[Photo], sam: str, device: torch.device, work_dir: Path) -> list[Photo]:
+    detector = ZeroShotDetector(DEFAULT_DETECTOR).to(device)
+    return with_detections(with_masks(photos, load_sam(sam).to(device), detector, work_dir), detector, work_dir)
 
 
 def _errors(data: Path) -> torch.Tensor:
