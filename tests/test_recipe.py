@@ -160,7 +160,7 @@ def colour_detector(image, phrases):
 
 
 def test_things_on_a_shared_sheet_are_shown_with_their_own_detections(public_root, tightener_folder, tmp_path, device):
-    photos = [photo._replace(source="coco_lowres") for photo in import_module("sources").read_photos(public_root)]
+    photos = import_module("sources").read_coco(public_root / "coco/instances_clean.json", "coco_lowres")
     photos = import_module("detect").with_detections(photos, colour_detector, tmp_path)
     things = [thing for photo in photos for thing in photo.things]
     found, truths = torch.tensor([[*thing.detections, thing.box] for thing in things]).unbind(1)
@@ -168,7 +168,7 @@ def test_things_on_a_shared_sheet_are_shown_with_their_own_detections(public_roo
 
     made = import_module("generate").made_scenes(photos, 0)
     words, no_errors = load_network(tightener_folder).phrase_encoder.to(device), truths[:1, None].expand(1, 2, 4)
-    batch = import_module("batches").Batches(made, dict(coco=1), no_errors, words).draw(2000, 1.0)
+    batch = import_module("batches").Batches(made, dict(coco_lowres=1), no_errors, words).draw(2000, 1.0)
     assert (batch.queries.boxes - batch.truths).median(0).values.tolist() == pytest.approx([0, 0, 5, 0], abs=1)
 
 

@@ -13,15 +13,15 @@ from torchvision.ops import box_iou
 from optibox_mm.io.images import load_image
 from optibox_mm.nn.zero_shot import ZeroShotDetector
 
-# Photos of each source that share one look. Enlarged copies lose nothing in a quarter of OWL-ViT's input.
-PHOTOS_A_SHEET, SHEET_SIDE = {"coco": 1, "coco_lowres": 4, "openimages": 1}, 768
+# Photos with things of each source that share one look. Enlarged copies lose nothing in a quarter of OWL-ViT's input.
+PHOTOS_A_SHEET, SHEET_SIDE = {"coco": 1, "coco_lowres": 4, "segmented": 1}, 768
 MIN_SCORE, MIN_IOU, MOST_CANDIDATES = 0.01, 0.4, 4
 
 
 def with_detections(photos: list[Photo], detector: ZeroShotDetector, work_dir: Path) -> list[Photo]:
     sheets = {}
     for source, count in PHOTOS_A_SHEET.items():
-        chosen = [photo for photo in photos if photo.source == source and photo.things]
+        chosen = [photo for photo in photos if any(thing.source == source for thing in photo.things)]
         for sheet in (chosen[start : start + count] for start in range(0, len(chosen), count)):
             sheets[" ".join(photo.key for photo in sheet)] = sheet
     joined = {}

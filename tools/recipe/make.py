@@ -65,7 +65,8 @@ def main() -> None:
     torch.manual_seed(0)
     network = Tightener(TightenerSettings(**SETTINGS))
     network.init_weights()
-    photos = _model_labelled(photos, str(network.settings.close_up_init), device, options.work_dir)
+    sam = str(network.settings.close_up_init) if "segmented" in plan.shares else None
+    photos = _with_model_labels(photos, sam, device, options.work_dir)
     network.to(device)
     batches = Batches(made_scenes(photos, plan.generated), plan.shares, _errors(options.data), network.phrase_encoder)
 
@@ -79,9 +80,11 @@ def main() -> None:
     print(f"Wrote {options.out}")
 
 
-def _model_labelled(photos: list[Photo], sam: str, device: torch.device, work_dir: Path) -> list[Photo]:
+def _with_model_labels(photos: list[Photo], sam: str | None, device: torch.device, work_dir: Path) -> list[Photo]:
     detector = ZeroShotDetector(DEFAULT_DETECTOR).to(device)
-    return with_detections(with_masks(photos, load_sam(sam).to(device), detector, work_dir), detector, work_dir)
+    if sam:
+        photos = with_masks(photos, load_sam(sam).to(device), detector, work_dir)
+    return with_detections(photos, detector, work_dir)
 
 
 def _errors(data: Path) -> torch.Tensor:

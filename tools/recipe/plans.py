@@ -28,7 +28,7 @@ class Run:
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     shares: Mapping[str, float]
-    """How often each source's boxes are shown. Those of "segmented" are model-labelled."""
+    """How often each source's boxes are shown. With a share for "segmented", SAM first labels the photos."""
     generated: int
     """Scenes, of which each takes 0.7 MB."""
     runs: Sequence[Run]
@@ -49,21 +49,14 @@ def _in_turn(depth: int, *resolutions: int) -> list[list[tuple[int, int]]]:
 
 PLANS = {
     "processor": Plan(
-        shares={"coco": 0.3, "coco_lowres": 0.12, "openimages": 0.07, "segmented": 0.22}
-        | {"turned": 0.07, "pasted": 0.02, "drawn": 0.05}
-        | dict.fromkeys(DOMAINS, 0.15 / len(DOMAINS)),
+        shares={"coco": 0.39, "coco_lowres": 0.2, "openimages": 0.06, "turned": 0.05, "pasted": 0.02, "drawn": 0.08}
+        | dict.fromkeys(DOMAINS, 0.2 / len(DOMAINS)),
         generated=2000,
         runs=[
             Run(rounds=_in_turn(7, 96, 64, 128, 96, 64, 96, 128), iterations=6300, rate=2.8e-4),
             Run(rounds=_in_turn(5, 128, 96, 128), iterations=900, rate=2e-4),
             Run(
                 rounds=_in_turn(5, 96, 128, 64, 96, 128, 64, 96, 160), iterations=3300, rate=2.4e-4, detected_share=0.65
-            ),
-            Run(
-                rounds=_in_turn(5, 96, 128, 64, 96, 128, 64, 96, 160, 96, 64),
-                iterations=2400,
-                rate=2.4e-4,
-                detected_share=0.5,
             ),
         ],
         frozen=EARLY_STAGES,
