@@ -63,7 +63,8 @@ def segmented(sam: Any, detector: ZeroShotDetector, names: list[str], photo: Pho
     image = torch.from_numpy(pixels).to(sam.device).permute(2, 0, 1)
     size = torch.tensor(image.shape[:0:-1], device=sam.device)
     labelled = torch.tensor([thing.box for thing in photo.things], dtype=torch.float32, device=sam.device).view(-1, 4)
-    found, labels = _unlabelled(*detector(pixels, [f"a photo of a {name}" for name in names]), labelled, size)
+    candidates, scores = detector(pixels, [f"a photo of a {name}" for name in names])
+    found, labels = _unlabelled(candidates, scores, labelled, size)
     if not len(prompts := torch.cat([labelled[:MOST_OUTLINED], found])):
         return {}, []
     with fastest_precision(sam.device):
